@@ -1,0 +1,1 @@
+//! Throwaway servers for tests that drive the extension as a client.
