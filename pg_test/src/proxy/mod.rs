@@ -68,7 +68,7 @@ struct State {
     /// The depth of the deepest reply delivered; see [`Traffic::round_trips`].
     depth: u64,
     traffic: Option<Traffic>,
-    clients: Vec<Weak<TcpStream>>,
+    sockets: Vec<Weak<TcpStream>>,
     closed: bool,
 }
 
@@ -186,10 +186,10 @@ impl Proxy {
         self.shared.resumed.notify_all();
     }
 
-    /// Closes every open connection.
+    /// Closes every open connection. What a stall has held back is lost.
     pub fn cut(&self) {
-        for client in self.shared.lock().clients.drain(..).filter_map(|weak| weak.upgrade()) {
-            let _ = client.shutdown(Shutdown::Both);
+        for socket in self.shared.lock().sockets.drain(..).filter_map(|weak| weak.upgrade()) {
+            let _ = socket.shutdown(Shutdown::Both);
         }
     }
 }

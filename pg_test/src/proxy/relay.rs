@@ -30,7 +30,7 @@ struct Packet {
 struct Relay {
     shared: Arc<Shared>,
     client: Arc<TcpStream>,
-    server: TcpStream,
+    server: Arc<TcpStream>,
     /// The depth of the last request that the server was given, which its replies inherit.
     depth: AtomicU64,
     muted: AtomicBool,
@@ -40,11 +40,11 @@ pub(super) fn start(shared: &Arc<Shared>, client: TcpStream, target: u16) -> io:
     let server = TcpStream::connect((Ipv4Addr::LOCALHOST, target))?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let client = Arc::new(client);
+    let (client, server) = (Arc::new(client), Arc::new(server));
 
     let mut state = shared.lock();
-    state.clients.retain(|client| client.strong_count() > 0);
-    state.clients.push(Arc::downgrade(&client));
+    state.sockets.retain(|socket| socket.strong_count() > 0);
+    state.sockets.extend([&client, &server].map(Arc::downgrade));
     if let Some(traffic) = &mut state.traffic {
         traffic.connections += 1;
     }
@@ -107,7 +107,7 @@ impl Relay {
     fn write_requests(&self, queue: Receiver<Packet>) -> io::Result<()> {
         let send = |bytes: &[u8]| {
             self.wait_while(|state| state.requests_stalled);
-            (&self.server).write_all(bytes)
+            (&*self.server).write_all(bytes)
         };
         for packet in queue {
             thread::sleep(packet.due.saturating_duration_since(Instant::now()));
@@ -139,7 +139,7 @@ impl Relay {
 
     fn read_replies(&self, queue: SyncSender<Packet>) -> io::Result<()> {
         let mut buffer = vec![0; PACKET_BYTES];
-        while let read @ 1.. = (&self.server).read(&mut buffer)? {
+        while let read @ 1.. = (&*self.server).read(&mut buffer)? {
             if self.muted.load(SeqCst) {
                 continue;
             }

@@ -1,0 +1,55 @@
+//! `pg_dump` and `pg_upgrade` carry servers and tables over, adopted ones included.
+
+use pg_test::{Cluster, Database, Installation, Session, run, wrapper};
+
+use super::switching::{with_stock_server, wrapper_in_use};
+use crate::support::*;
+
+fn furnish(local: Database) -> Pair {
+    let pair = with_stock_server(Pair::between(
+        local,
+        Database::remote(),
+        "two_phase_commit 'true'",
+        "CREATE TABLE orders (id serial, note text)",
+    ));
+    pair.local.run(
+        "ALTER FOREIGN TABLE orders ALTER id OPTIONS (remote_default 'true');
+         SELECT postgres_fdw_rs_adopt('old')",
+    );
+    pair
+}
+
+fn check(copy: &Session) {
+    assert_eq!(wrapper_in_use(copy), wrapper());
+    // Two writers, so that the commit needs the extension's own objects.
+    let sql = "CREATE TABLE witness (); INSERT INTO orders (note) VALUES ('new') RETURNING *";
+    assert_eq!(copy.value(sql), "1|new");
+}
+
+#[test]
+fn dump_and_restore() {
+    let Pair { local, .. } = &furnish(Database::local());
+    let (copy, file) = (Database::local(), format!("{}.dump", local.name));
+    run(local.cluster.command("pg_dump").args(["-Fc", "-f", &file, &local.name]));
+    run(local.cluster.command("pg_restore").args(["--exit-on-error", "-d", &copy.name, &file]));
+    check(&copy);
+}
+
+#[test]
+fn upgrade_to_a_newer_major_version() {
+    let older = Installation::from_env("UPGRADE_FROM_PG_CONFIG");
+    let older = require!(older, "UPGRADE_FROM_PG_CONFIG is not set");
+    let preload = format!("shared_preload_libraries = '{}'", wrapper());
+    let old = Cluster::start(&older, &[&preload]);
+    let new = Cluster::create(&Installation::local(), &[&preload]);
+    let pair = furnish(Database::create(&old));
+    old.down();
+
+    let mut pg_upgrade = new.scratch.command(new.installation.program("pg_upgrade"));
+    pg_upgrade.args(["--no-sync", "-U", "postgres", "-D", "data", "-b"]).arg(&older.bindir);
+    pg_upgrade.args(["-p", &old.port.to_string(), "-P", &new.port.to_string(), "-d"]);
+    run(pg_upgrade.arg(old.scratch.path("data")));
+    new.up();
+    check(&new.connect(&pair.local.name));
+    assert_eq!(new.crash_since(0), None);
+}

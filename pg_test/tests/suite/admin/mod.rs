@@ -1,0 +1,12 @@
+//! Setting up, operating and upgrading.
+
+mod drift;
+mod dump;
+mod import;
+mod manual;
+mod observability;
+mod options;
+mod pass_through;
+mod scripts;
+mod switching;
+mod without_preload;

@@ -1,0 +1,96 @@
+//! `postgres_fdw_rs_query` and `postgres_fdw_rs_execute`.
+
+use crate::support::*;
+
+const TALLY: &str = "CREATE TABLE tally AS SELECT generate_series(1, 3) AS n";
+
+fn query(sql: &str, columns: &str) -> String {
+    format!("SELECT * FROM postgres_fdw_rs_query('far', $q${sql}$q$) AS result ({columns})")
+}
+
+fn execute(sql: &str) -> String {
+    format!("SELECT postgres_fdw_rs_execute('far', $q${sql}$q$)")
+}
+
+#[test]
+fn query_returns_records_of_the_declared_types() {
+    let Pair { local, .. } = &Pair::new(TALLY);
+    let sql = query(
+        "SELECT sum(n), 'é', NULL, ARRAY[1] FROM public.tally",
+        "a int, b text, c date, d int8[]",
+    );
+    assert_eq!(local.value(&sql), "6|é|NULL|{1}");
+    assert_eq!(local.run(&query("SELECT generate_series(1, 30000)", "n int")), 30000);
+    assert_eq!(local.rows(&query("SELECT 1 WHERE false", "n int")), NO_ROWS);
+    local.fails_with("42804", &query("SELECT 1", "a int, b int"));
+    local.fails_with("22012", &query("SELECT 1 / 0", "n int"));
+}
+
+#[test]
+fn both_run_inside_the_remote_transaction() {
+    let Pair { local, remote, .. } = &Pair::new(TALLY);
+    local.run("BEGIN; INSERT INTO tally VALUES (4); SAVEPOINT s");
+    assert_eq!(local.int(&execute("DELETE FROM public.tally WHERE n > 1")), 3);
+    assert_eq!(local.rows("TABLE tally"), ["1"]);
+    local.run("ROLLBACK TO s");
+    assert_eq!(local.int(&query("SELECT count(*) FROM public.tally", "n int")), 4);
+    local.run("ROLLBACK");
+    assert_eq!(remote.int("SELECT count(*) FROM tally"), 3);
+}
+
+#[test]
+fn the_transaction_cannot_be_ended_early() {
+    let Pair { local, remote, .. } = &Pair::new(TALLY);
+    each(
+        ["COMMIT", "/* quietly */ end", "SELECT 1; COMMIT", "COMMIT AND CHAIN", "ROLLBACK"],
+        |sql| {
+            local.run("BEGIN; DELETE FROM tally");
+            let refused = local.try_run(&execute(sql)).is_err();
+            local.run("ROLLBACK");
+            assert!(refused);
+            assert_eq!(remote.int("SELECT count(*) FROM tally"), 3);
+        },
+    );
+}
+
+#[test]
+fn a_changed_setting_does_not_spoil_later_statements() {
+    let Pair { local, .. } = &Pair::new(
+        "CREATE VIEW texts AS SELECT (1 / 3::float8)::text AS ratio, date '2024-02-03'::text AS day",
+    );
+    let expected = local.value("TABLE texts");
+    each(
+        ["SET extra_float_digits = -9", "SELECT set_config('DateStyle', 'German', false)"],
+        |sql| {
+            local.run("BEGIN");
+            // Refusing the statement is as good as undoing it.
+            if local.try_run(&execute(sql)).is_ok() {
+                assert_eq!(local.value("TABLE texts"), expected);
+            }
+            local.run("COMMIT");
+            assert_eq!(local.value("TABLE texts"), expected);
+        },
+    );
+}
+
+#[test]
+fn a_caller_needs_execute_and_usage_and_a_mapping() {
+    let pair = Pair::new(TALLY);
+    let role = pair.unmapped_role("analyst");
+    let functions = "FUNCTION postgres_fdw_rs_query, postgres_fdw_rs_execute";
+    let calls = [query("SELECT 1", "n int"), execute("SELECT 1")]
+        .map(|call| format!("SET LOCAL ROLE {role}; {call}"));
+    let mapping = "SERVER far OPTIONS (user 'postgres', password_required 'false')";
+    for (change, sqlstate) in [
+        (format!("GRANT USAGE ON FOREIGN SERVER far TO {role}"), "42501"),
+        (format!("GRANT EXECUTE ON {functions} TO {role}"), "42704"),
+        (format!("CREATE USER MAPPING FOR {role} {mapping}"), "none"),
+        (format!("REVOKE USAGE ON FOREIGN SERVER far FROM {role}"), "42501"),
+    ] {
+        pair.local.run(&change);
+        for call in &calls {
+            let code = pair.local.try_run(call).map_or_else(|error| error.code, |_| "none".into());
+            assert_eq!(code, sqlstate, "{call}\nafter {change}");
+        }
+    }
+}

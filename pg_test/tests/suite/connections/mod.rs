@@ -1,0 +1,10 @@
+//! Reaching a remote: who may, over what, and in which transaction.
+
+mod authentication;
+mod cache;
+mod old_remote;
+mod pooler;
+mod privileges;
+mod transactions;
+
+const ONE_ROW: &str = "CREATE TABLE t AS SELECT 1 AS n";

@@ -1,0 +1,61 @@
+//! A remote of an older major version is sent nothing that it lacks.
+
+use std::sync::{Arc, LazyLock};
+
+use pg_test::{Cluster, Database, Installation};
+
+use super::ONE_ROW;
+use crate::reads::expressions::FILTERS;
+use crate::reads::pushdown::queries;
+use crate::support::*;
+
+fn old_library() -> Option<Twin> {
+    static OLD: LazyLock<Option<Arc<Cluster>>> =
+        LazyLock::new(|| Some(Cluster::start(&Installation::from_env("OLD_PG_CONFIG")?, &[])));
+    Some(library_between(Database::local(), Database::create(OLD.as_ref()?)))
+}
+
+#[test]
+fn reads_and_writes_agree() {
+    let twin = require!(old_library(), "OLD_PG_CONFIG is not set");
+    each(queries(), |sql| twin.agrees(sql));
+    each(FILTERS, |filter| twin.agrees(&format!("SELECT * FROM books WHERE {filter}")));
+    each(
+        [
+            "INSERT INTO authors SELECT generate_series(301, 900)",
+            "UPDATE authors SET name = opaque(name) || '.' WHERE id < 50 RETURNING *",
+            "DELETE FROM authors a USING books b WHERE b.id = a.id AND in_print",
+            "ANALYZE authors",
+            "TRUNCATE authors",
+        ],
+        |sql| twin.writes_alike("authors", sql),
+    );
+}
+
+#[test]
+fn newer_functions_and_syntax_stay_local() {
+    let twin = require!(old_library(), "OLD_PG_CONFIG is not set");
+    let by_version = [
+        (15, "SELECT id FROM books WHERE regexp_count(title, '9') = 3"),
+        (15, "SELECT id FROM books WHERE regexp_like(title, '999')"),
+        (15, "SELECT range_agg(int4multirange(int4range(id, id + 1))) FROM authors"),
+        (15, "SELECT count(*) FROM books WHERE price::numeric(3, -1) = 10"),
+        (16, "SELECT any_value(country) FROM authors WHERE id = 1"),
+        (16, "SELECT count(*) FROM books WHERE title IS JSON"),
+        (17, "SELECT id FROM authors WHERE to_bin(id) = '101'"),
+        (17, "SELECT count(*) FROM loans WHERE days * interval '1 day' < 'infinity'"),
+        (18, "SELECT id FROM books WHERE array_reverse(tags) = '{shelf1,tag1}'"),
+        (18, "SELECT max(title::bytea) FROM books"),
+    ];
+    let known = by_version.into_iter().filter(|&(since, _)| since <= twin.local.major());
+    each(known, |(_, sql)| twin.agrees(sql));
+}
+
+#[test]
+fn a_remote_before_10_is_refused_clearly() {
+    let pair = Pair::new(ONE_ROW);
+    // The handshake's report of the version, with another of the same length in its place.
+    let major = pair.remote.major();
+    pair.proxy.forge(format!("server_version\0{major}.").as_bytes(), b"server_version\x009.6");
+    pair.local.connect().error("TABLE t").mentions("version").mentions("10");
+}

@@ -1,0 +1,214 @@
+//! The same tables laid out in several ways, and the comparison of each with the plain layout.
+
+use pg_test::{Cluster, Database, Session};
+
+use super::schema::{LABELS, OWN_TYPES, Table};
+use super::{Dice, beyond_stock};
+use crate::support::*;
+
+const SERVERS: usize = 3;
+const COLLATIONS: [&str; 4] = ["", "", " COLLATE \"en-x-icu\"", " COLLATE \"POSIX\""];
+const LOCALES: [&str; 3] = ["", "", "LOCALE_PROVIDER icu ICU_LOCALE 'en'"];
+const TIME_ZONES: [&str; 3] = ["UTC", "America/New_York", "Pacific/Chatham"];
+const SERVER_OPTIONS: [&str; 6] =
+    ["", "", "", "fetch_size '2'", "batch_size '3'", "use_remote_estimate 'true'"];
+
+const TRIGGER_FUNCTIONS: &str = "
+    CREATE TABLE audit (event text);
+    CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO audit VALUES (concat_ws(' ', tg_op, old, new));
+        RETURN NULL;
+    END $$;
+    CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF new.id % 5 = 0 THEN RETURN NULL; END IF;
+        IF new.id % 2 = 0 THEN new.k := (new.k + 1) % 6; END IF;
+        RETURN new;
+    END $$;";
+const TRIGGERS: [&str; 2] = [
+    "CREATE TRIGGER record AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW EXECUTE FUNCTION record();",
+    "CREATE TRIGGER meddle BEFORE INSERT OR UPDATE ON {} FOR EACH ROW EXECUTE FUNCTION meddle();",
+];
+
+#[derive(Clone, Copy)]
+enum Placement {
+    Local,
+    Server(usize),
+    Sharded,
+}
+
+/// The `COLLATE` clauses of text columns. One for all tables, as two would be in conflict.
+struct Collations {
+    local: &'static str,
+    remote: &'static str,
+}
+
+/// The remote and the local statements that create a table in a schema.
+fn place(
+    table: &Table,
+    schema: &str,
+    placement: Placement,
+    collations: &Collations,
+) -> [String; 2] {
+    let (name, columns) = (&table.name, table.definition(collations.local));
+    let stored = |name: &str| {
+        let columns = table.definition(collations.remote);
+        format!("CREATE TABLE {schema}.{name} ({columns}, PRIMARY KEY (id));\n")
+    };
+    let server = |n| format!("SERVER s{n} OPTIONS (schema_name '{schema}');\n");
+    match placement {
+        Placement::Local => {
+            [String::new(), format!("CREATE TABLE {name} ({columns}, PRIMARY KEY (id));\n")]
+        }
+        Placement::Server(n) => {
+            [stored(name), format!("CREATE FOREIGN TABLE {name} ({columns}) {}", server(n))]
+        }
+        Placement::Sharded => {
+            let mut remote = String::new();
+            let mut local = format!("CREATE TABLE {name} ({columns}) PARTITION BY HASH (id);\n");
+            for n in 0..SERVERS {
+                remote += &stored(&format!("{name}_{n}"));
+                local += &format!(
+                    "CREATE FOREIGN TABLE {name}_{n} PARTITION OF {name} \
+                     FOR VALUES WITH (MODULUS {SERVERS}, REMAINDER {n}) {}",
+                    server(n)
+                );
+            }
+            [remote, local]
+        }
+    }
+}
+
+struct Layout {
+    name: &'static str,
+    session: Session,
+    /// What made it, for the report of a failure.
+    setup: String,
+}
+
+pub struct World {
+    seed: u64,
+    /// The first is the oracle.
+    layouts: Vec<Layout>,
+    settings: String,
+    writes: String,
+    pub local: Database,
+    _remote: Database,
+}
+
+impl World {
+    pub fn build(dice: &Dice, seed: u64, tables: &[Table]) -> Self {
+        let differs = dice.one_in(3) && beyond_stock();
+        let sides = |choices: &[&'static str]| {
+            let (local, other) = (*dice.pick(choices), *dice.pick(choices));
+            (local, if differs { other } else { local })
+        };
+        let (locale, remote_locale) = sides(&LOCALES);
+        let collations = sides(&COLLATIONS);
+        let collations = Collations { local: collations.0, remote: collations.1 };
+        let local = Database::create_with(&Cluster::shared_local(), locale);
+        let remote = Database::create_with(&Cluster::shared_remote(), remote_locale);
+
+        let mut labels = LABELS;
+        let types = |labels: [&str; 3]| {
+            format!("{OWN_TYPES} CREATE TYPE colour AS ENUM ({});\n", labels.join(", "))
+        };
+        let local_types = types(labels);
+        labels.rotate_left(usize::from(differs));
+        let (remote_types, options) = (types(labels), dice.pick(&SERVER_OPTIONS));
+        local.run(&local_types);
+        remote.run(&remote_types);
+        prepare_local(&local);
+        for n in 0..SERVERS {
+            local.link(&format!("s{n}"), &remote).options(options).create();
+        }
+
+        let time_zone = dice.pick(&TIME_ZONES);
+        let mut filling = String::new();
+        for table in tables {
+            filling += &table.contents;
+            filling += &dice.maybe(2, || format!("\nANALYZE {};", table.name));
+            for trigger in TRIGGERS {
+                filling += &dice.maybe(5, || format!("\n{}", trigger.replace("{}", &table.name)));
+            }
+            filling.push('\n');
+        }
+
+        let anywhere = [
+            Placement::Local,
+            Placement::Local,
+            Placement::Server(0),
+            Placement::Server(1),
+            Placement::Sharded,
+        ];
+        let layouts: [(_, &[_]); 4] = [
+            ("plain", &[Placement::Local]),
+            ("one_server", &[Placement::Server(0)]),
+            ("sharded", &[Placement::Sharded]),
+            ("mixed", &anywhere),
+        ];
+        let layouts = layouts.map(|(name, placements)| {
+            let mut far = format!("CREATE SCHEMA {name};\n");
+            let mut near =
+                format!("{far}SET search_path = {name}, public; SET TimeZone = '{time_zone}';");
+            near += &format!("{TRIGGER_FUNCTIONS}\n");
+            for table in tables {
+                let [stored, declared] = place(table, name, *dice.pick(placements), &collations);
+                far += &stored;
+                near += &declared;
+            }
+            near += &filling;
+            let session = local.connect();
+            remote.run(&far);
+            session.run(&near);
+            let setup = format!(
+                "-- on the remote {remote_locale}\n{remote_types}{far}\
+                 -- locally {locale}, with the server options: {options}\n{local_types}{near}"
+            );
+            Layout { name, session, setup }
+        });
+        if dice.one_in(2) {
+            remote.run("ANALYZE");
+        }
+        let (settings, writes) = Default::default();
+        Self { seed, layouts: layouts.into(), settings, writes, local, _remote: remote }
+    }
+
+    /// Changes settings everywhere but in the oracle.
+    pub fn configure(&mut self, settings: String) {
+        for layout in &self.layouts[1..] {
+            layout.session.run(&settings);
+        }
+        self.settings = settings;
+    }
+
+    /// Compares a query, unless the oracle refuses it. Returns whether it was compared.
+    pub fn read(&self, sql: &str, ordered: bool) -> bool {
+        let oracle = Outcome::of(&self.layouts[0].session, sql, ordered);
+        if oracle.result.is_ok() {
+            self.compare(sql, ordered, &oracle);
+        }
+        oracle.result.is_ok()
+    }
+
+    /// Compares a statement that changes something. Returns whether it succeeded.
+    pub fn write(&mut self, sql: &str) -> bool {
+        let oracle = Outcome::of(&self.layouts[0].session, sql, false);
+        self.compare(sql, false, &oracle);
+        self.writes += &format!("{sql};\n");
+        oracle.result.is_ok()
+    }
+
+    fn compare(&self, sql: &str, ordered: bool, oracle: &Outcome) {
+        let Self { seed, settings, writes, .. } = self;
+        for Layout { name, session, setup } in &self.layouts[1..] {
+            if let Some(difference) = Outcome::of(session, sql, ordered).difference(oracle) {
+                let explain = format!("ROLLBACK; {settings} EXPLAIN (VERBOSE, COSTS OFF) {sql}");
+                let plan = session.try_run(&explain).unwrap_or_default().0.join("\n");
+                panic!(
+                    "{setup}{writes}{settings}\n\n{sql};\n\n{plan}\n\n{difference}\n\
+                     in the layout {name}; repeat with PROPERTY_SEED={seed} PROPERTY_CASES=1"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Random schemas, data, queries and writes give the same results on foreign, sharded and plain
+//! tables, whichever switches are on.
+//!
+//! A case is a function of its seed. `PROPERTY_CASES` cases run, from `PROPERTY_SEED` upwards.
+//! The generator writes only statements with one right answer: no expression can fail, a `LIMIT`
+//! follows a total order, and values that are equal also print alike.
+
+mod expression;
+mod layout;
+mod query;
+mod schema;
+mod write;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use fastrand::Rng;
+use pg_test::{STOCK, wrapper};
+
+use crate::support::*;
+use layout::World;
+use schema::Table;
+
+const QUERIES_PER_CASE: usize = 40;
+const WRITES_PER_CASE: usize = 20;
+
+const PLANNER_SWITCHES: [&str; 5] =
+    ["enable_hashjoin", "enable_mergejoin", "enable_nestloop", "enable_hashagg", "enable_material"];
+
+/// The source of all choices. Shared references suffice, so that calls can nest.
+struct Dice(RefCell<Rng>);
+
+impl Dice {
+    fn between(&self, low: usize, high: usize) -> usize {
+        self.0.borrow_mut().usize(low..=high)
+    }
+
+    fn one_in(&self, n: usize) -> bool {
+        self.between(1, n) == 1
+    }
+
+    fn pick<'a, T>(&self, choices: &'a [T]) -> &'a T {
+        &choices[self.between(0, choices.len() - 1)]
+    }
+
+    /// The clause once in `n` times, and otherwise nothing.
+    fn maybe(&self, n: usize, clause: impl FnOnce() -> String) -> String {
+        if self.one_in(n) { clause() } else { String::new() }
+    }
+}
+
+/// Stock checks the generator itself, and is spared what it is known to refuse or get wrong.
+fn beyond_stock() -> bool {
+    wrapper() != STOCK
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+/// Turns each switch on or off at random, now and then all off, or else all on.
+fn settings(dice: &Dice, switches: &[String]) -> String {
+    let odds_of_off = *dice.pick(&[1, 2, 4, usize::MAX, usize::MAX]);
+    let ours = switches.iter().map(|name| (name.as_str(), !dice.one_in(odds_of_off)));
+    let planner = PLANNER_SWITCHES.map(|name| (name, !dice.one_in(6)));
+    ours.chain(planner).map(|(name, on)| format!("SET {name} = {on}; ")).collect()
+}
+
+/// Runs a case. Returns how many of its queries the oracle accepted.
+fn run_case(seed: u64) -> usize {
+    let dice = Dice(RefCell::new(Rng::with_seed(seed)));
+    let tables: Vec<_> = (0..3).map(|n| Table::generate(&dice, n)).collect();
+    let mut world = World::build(&dice, seed, &tables);
+    let _deadline = Deadline::set(&world.local.cluster, Duration::from_secs(300));
+    let switches = switches(&world.local);
+    // Its own dice, so that a new switch does not change the statements of old seeds.
+    let switch_dice = Dice(RefCell::new(Rng::with_seed(!seed)));
+
+    let mut accepted = 0;
+    for _ in 0..QUERIES_PER_CASE {
+        let (sql, ordered) = query::Generator::new(&dice, &tables).statement();
+        world.configure(settings(&switch_dice, &switches));
+        accepted += usize::from(world.read(&sql, ordered));
+    }
+
+    let mut script = write::Script::new(&dice, &tables);
+    world.write("BEGIN");
+    for _ in 0..WRITES_PER_CASE {
+        world.configure(settings(&switch_dice, &switches));
+        if !world.write(&script.next_statement()) {
+            world.write(script.recovery());
+        }
+        world.read(&format!("TABLE {}", dice.pick(&tables).name), false);
+    }
+    world.write("COMMIT");
+    for name in tables.iter().map(|table| table.name.as_str()).chain(["audit"]) {
+        world.read(&format!("TABLE {name}"), false);
+    }
+    accepted
+}
+
+#[test]
+fn foreign_tables_behave_as_plain_ones() {
+    let (first, cases) = (tunable("PROPERTY_SEED", 1), tunable("PROPERTY_CASES", 10));
+    let mut accepted = Vec::new();
+    each(first..first + cases, |&seed| accepted.push(run_case(seed)));
+    let (accepted, generated) = (accepted.iter().sum::<usize>(), accepted.len() * QUERIES_PER_CASE);
+    assert!(accepted * 10 >= generated * 9, "only {accepted} of {generated} queries were valid");
+}

@@ -1,0 +1,61 @@
+//! A small local table sends its keys, and only matching rows come back.
+
+use crate::support::*;
+
+fn library_with_wishes() -> Twin {
+    let twin = library();
+    twin.both(
+        "CREATE TABLE wishes (book_id int8, author_id int, title text);
+         INSERT INTO wishes VALUES
+             (3, 21, 'title 3'), (3, 21, 'title 3'), (8, 1, 'it''s {\"odd\"}'), (2999, 273, NULL),
+             (NULL, 7, 'title 1'), (-1, NULL, ''), (5000000000, 0, 'NULL');
+         ANALYZE wishes",
+    );
+    twin
+}
+
+#[test]
+fn every_kind_of_join() {
+    let twin = library_with_wishes();
+    each(
+        [
+            "SELECT w.*, b.price FROM wishes w JOIN books b ON b.id = w.book_id",
+            "SELECT w.*, b.price FROM wishes w LEFT JOIN books b ON b.id = w.book_id",
+            "SELECT w.*, b.id FROM wishes w LEFT JOIN books b ON b.id = w.book_id AND b.pages > 100",
+            "SELECT * FROM wishes w WHERE EXISTS (SELECT FROM loans WHERE book_id = w.book_id)",
+            "SELECT * FROM wishes w WHERE NOT EXISTS (SELECT FROM loans WHERE book_id = w.book_id)",
+            "SELECT title FROM books WHERE id IN (SELECT book_id FROM wishes)",
+            "SELECT b.id FROM wishes w JOIN books b ON (b.id, b.author_id) = (w.book_id, w.author_id)",
+            "SELECT b.id FROM wishes w JOIN books b ON b.title = w.title",
+            "SELECT b.id FROM wishes w JOIN books b ON b.id = w.book_id + 1 AND opaque(b.pages) > 99",
+            "SELECT l.id FROM wishes w JOIN books b ON b.id = w.book_id
+             JOIN loans l ON l.book_id = b.id",
+        ],
+        |sql| twin.moves_little(sql),
+    );
+}
+
+#[test]
+fn rescans_and_empty_sides() {
+    let twin = library_with_wishes();
+    twin.agrees(
+        "SELECT g, (SELECT sum(b.pages) FROM wishes w JOIN books b ON b.id = w.book_id + g)
+         FROM generate_series(0, 3) g",
+    );
+    twin.agrees(
+        "SELECT b.id FROM wishes w JOIN books b ON b.id = w.book_id WHERE w.title = 'none'",
+    );
+}
+
+#[test]
+fn keys_travel_in_batches() {
+    let twin = Twin::new(
+        "CREATE TABLE codes AS SELECT n, md5(n::text) FROM generate_series(1, 60000) n;
+         ALTER TABLE codes ADD PRIMARY KEY (n);
+         ANALYZE codes",
+    );
+    twin.both("CREATE TABLE keys AS SELECT generate_series(1, 60000, 97) AS n; ANALYZE keys");
+    let sql = "SELECT n, md5 FROM keys JOIN codes USING (n)";
+    twin.moves_little(sql);
+    twin.costs_at_most(8, sql);
+}

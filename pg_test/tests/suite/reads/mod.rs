@@ -1,0 +1,13 @@
+//! Queries: right answers first, then where the work is done and what it costs.
+
+mod cursors;
+mod estimates;
+mod explain;
+pub mod expressions;
+mod lookup_joins;
+mod memory;
+pub mod pushdown;
+mod recheck;
+mod round_trips;
+mod scans;
+mod shards;

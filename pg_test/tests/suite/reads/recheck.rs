@@ -1,0 +1,57 @@
+//! EvalPlanQual: a local row changes while a statement that joins it to foreign rows waits for it.
+
+use pg_test::{Session, wait_until};
+
+use crate::support::*;
+
+/// Runs `sql`, which has to wait for `change` to commit, and then returns its rows and the orders.
+fn contended(twin: &Twin, schema: &str, change: &str, sql: &str) -> Vec<String> {
+    let [rival, session]: [Session; 2] = [(); 2].map(|()| twin.local.connect());
+    for session in [&rival, &session] {
+        session.run(&format!("SET search_path = {schema}, public"));
+    }
+    rival.run("TRUNCATE orders; INSERT INTO orders VALUES (1, 1, 0), (2, 2, 0); ANALYZE orders");
+    rival.run(&format!("BEGIN; {change}"));
+    let blocked =
+        format!("SELECT pg_blocking_pids({}) <> '{{}}'", session.int("SELECT pg_backend_pid()"));
+    let running = Running::start(session, sql);
+    wait_until("the statement waits", || running.is_done() || twin.local.value(&blocked) == "t");
+    rival.run("COMMIT");
+    let mut rows = running.rows();
+    rows.sort();
+    [rows, rival.rows("TABLE orders ORDER BY id")].concat()
+}
+
+#[test]
+fn the_new_row_version_is_rechecked() {
+    let twin = Twin::new(
+        "CREATE TABLE parts AS SELECT n AS id, n % 5 AS maker, n * 10 AS price
+             FROM generate_series(1, 500) n;
+         CREATE TABLE makers AS SELECT n AS id, 'maker ' || n AS name FROM generate_series(0, 4) n;
+         ANALYZE parts, makers",
+    );
+    twin.both("CREATE TABLE orders (id int, part int, total int)");
+    let statements = [
+        "SELECT o.*, p.price FROM orders o JOIN parts p ON p.id = o.part FOR UPDATE OF o",
+        "SELECT o.*, m.name FROM orders o JOIN parts p ON p.id = o.part
+         JOIN makers m ON m.id = p.maker FOR UPDATE",
+        "SELECT o.*, x.name FROM orders o
+         LEFT JOIN (parts p JOIN makers m ON m.id = p.maker) x (part) ON x.part = o.part
+         FOR UPDATE OF o",
+        "UPDATE orders o SET total = total + price FROM parts p JOIN makers m ON m.id = p.maker
+         WHERE p.id = o.part RETURNING o.id, m.name",
+        "UPDATE orders o SET total = total + (SELECT price FROM parts WHERE id = o.part)",
+        "DELETE FROM orders o USING parts p WHERE p.id = o.part AND p.price > o.total RETURNING o.id",
+    ];
+    let changes = [
+        "UPDATE orders SET total = 15",
+        "UPDATE orders SET part = 9999 WHERE id = 1",
+        "DELETE FROM orders WHERE id = 2",
+    ];
+    each(statements, |sql| {
+        for change in changes {
+            let expected = contended(&twin, "plain", change, sql);
+            assert_eq!(contended(&twin, "public", change, sql), expected, "after {change}");
+        }
+    });
+}

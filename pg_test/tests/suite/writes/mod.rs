@@ -1,0 +1,20 @@
+//! Writes: the same rows, counts and errors as on a plain table.
+
+mod bulk;
+mod direct;
+mod local_rules;
+mod locks;
+mod remote_defaults;
+mod routing;
+mod row_by_row;
+mod row_identity;
+mod truncate;
+mod upsert;
+
+const STOCKROOM: &str = "
+    CREATE TABLE items (
+        id int PRIMARY KEY, shelf int, amount int CONSTRAINT in_stock CHECK (amount >= 0), label text
+    );
+    INSERT INTO items SELECT n, n % 10, n % 50, 'item ' || n FROM generate_series(1, 400) n;
+    CREATE TABLE shelves AS SELECT n AS id, n * 100 AS capacity FROM generate_series(0, 7) n;
+    ANALYZE items, shelves";
