@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pg_test::{Failure, Fault, Proxy, wait_until};
+use pg_test::{Failure, Proxy, wait_until};
 
 use super::UNKNOWN;
 use crate::support::*;
@@ -19,9 +19,14 @@ fn interrupted(before: &str, sql: &str, cancel: bool) -> Option<Failure> {
     if !cancel {
         session.run("SET statement_timeout = '300ms'");
     }
-    pair.proxy.after(0, Fault::Stall);
+    let waits = format!(
+        "SELECT count(*) FROM pg_stat_activity
+         WHERE pid = {} AND state = 'active' AND wait_event IS NOT NULL",
+        session.int("SELECT pg_backend_pid()")
+    );
+    pair.proxy.stall();
     let statement = Running::start(session, sql);
-    wait_until("the link stalls", || pair.proxy.sprung() || statement.is_done());
+    wait_until("the statement waits", || pair.local.int(&waits) > 0 || statement.is_done());
     let stalled = Instant::now();
     if cancel {
         statement.cancel();

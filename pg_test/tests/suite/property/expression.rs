@@ -91,8 +91,8 @@ fn templates(type_: Type) -> &'static [&'static str] {
             "{y} NOT IN ({y}, {y})",
             "({y}, {i}) {<} ({y}, {i})",
             "ROW({y}, {i}) IS NOT NULL",
-            "{i} {<} ANY ({a})",
-            "{i} {<} ALL ({a})",
+            "{i} {<} ANY ({a}::int[])",
+            "{i} {<} ALL ({a}::int[])",
             "{a} && {a}",
             "{t} LIKE 'a%'",
             "{t} ILIKE '_'",
@@ -123,7 +123,15 @@ impl Generator<'_> {
             return self.subquery(type_, scope);
         }
         let choices = if dice.one_in(4) { OF_ANY_TYPE } else { templates(type_) };
-        format!("({})", self.fill(dice.pick::<&str>(choices), type_, scope, depth - 1))
+        // A template over types that no column has would fold to a constant, so try a few.
+        let is_missing = |template: &str, (letter, &type_): (char, &Type)| {
+            template.contains(&format!("{{{letter}}}")) && scope.iter().all(|c| c.1 != type_)
+        };
+        let template = (0..4)
+            .map(|_| *dice.pick(choices))
+            .find(|t| !LETTERS.chars().zip(&Type::ALL).any(|hole| is_missing(t, hole)))
+            .unwrap_or(choices[0]);
+        format!("({})", self.fill(template, type_, scope, depth - 1))
     }
 
     pub fn fill(&self, template: &str, result: Type, scope: &Scope, depth: usize) -> String {

@@ -2,7 +2,7 @@
 
 use pg_test::{Cluster, Database, Session};
 
-use super::schema::{LABELS, OWN_TYPES, Table};
+use super::schema::{LABELS, OWN_TYPES, TRIGGER_FUNCTIONS, Table};
 use super::{Dice, beyond_stock};
 use crate::support::*;
 
@@ -12,22 +12,6 @@ const LOCALES: [&str; 3] = ["", "", "LOCALE_PROVIDER icu ICU_LOCALE 'en'"];
 const TIME_ZONES: [&str; 3] = ["UTC", "America/New_York", "Pacific/Chatham"];
 const SERVER_OPTIONS: [&str; 6] =
     ["", "", "", "fetch_size '2'", "batch_size '3'", "use_remote_estimate 'true'"];
-
-const TRIGGER_FUNCTIONS: &str = "
-    CREATE TABLE audit (event text);
-    CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-        INSERT INTO audit VALUES (concat_ws(' ', tg_op, old, new));
-        RETURN NULL;
-    END $$;
-    CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-        IF new.id % 5 = 0 THEN RETURN NULL; END IF;
-        IF new.id % 2 = 0 THEN new.k := (new.k + 1) % 6; END IF;
-        RETURN new;
-    END $$;";
-const TRIGGERS: [&str; 2] = [
-    "CREATE TRIGGER record AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW EXECUTE FUNCTION record();",
-    "CREATE TRIGGER meddle BEFORE INSERT OR UPDATE ON {} FOR EACH ROW EXECUTE FUNCTION meddle();",
-];
 
 #[derive(Clone, Copy)]
 enum Placement {
@@ -127,9 +111,7 @@ impl World {
         for table in tables {
             filling += &table.contents;
             filling += &dice.maybe(2, || format!("\nANALYZE {};", table.name));
-            for trigger in TRIGGERS {
-                filling += &dice.maybe(5, || format!("\n{}", trigger.replace("{}", &table.name)));
-            }
+            filling += &table.triggers;
             filling.push('\n');
         }
 

@@ -187,7 +187,9 @@ impl<'a> Generator<'a> {
             conditions.push(self.equality(&own, outer));
         }
         if dice.one_in(2) {
-            conditions.push(self.expression(Type::Bool, &scope, dice.between(1, 3)));
+            // Most random conditions hold for few rows, and an empty result proves little.
+            let test = dice.pick(&["", " IS NOT FALSE", " IS NOT TRUE"]);
+            conditions.push(self.expression(Type::Bool, &scope, dice.between(1, 3)) + test);
         }
         let filter = if conditions.is_empty() { "true".into() } else { conditions.join(" AND ") };
         (format!("FROM {from} WHERE {filter}"), own)

@@ -20,6 +20,20 @@ pub enum Type {
 pub const OWN_TYPES: &str = "CREATE DOMAIN bounded AS int CHECK (VALUE > -1000);";
 pub const LABELS: [&str; 3] = ["'red'", "'amber'", "'green'"];
 
+pub const TRIGGER_FUNCTIONS: &str = "
+    CREATE TABLE audit (event text);
+    CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO audit VALUES (concat_ws(' ', tg_op, old, new));
+        RETURN NULL;
+    END $$;
+    CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF new.id % 5 = 0 THEN RETURN NULL; END IF;
+        IF new.id % 2 = 0 THEN new.k := (new.k + 1) % 6; END IF;
+        RETURN new;
+    END $$;";
+const TRIGGERS: [(&str, &str); 2] =
+    [("record", "AFTER INSERT OR UPDATE OR DELETE"), ("meddle", "BEFORE INSERT OR UPDATE")];
+
 impl Type {
     pub const ALL: [Self; 10] = {
         use Type::*;
@@ -142,6 +156,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// An `INSERT` of the first rows, if there are any.
     pub contents: String,
+    /// The statements that create its local triggers.
+    pub triggers: String,
 }
 
 impl Table {
@@ -154,7 +170,17 @@ impl Table {
             Column { name: format!("v{n}"), type_, declaration, fitting }
         });
         let columns = [key].into_iter().chain(others).collect();
-        let mut table = Self { name: format!("t{number}"), columns, contents: String::new() };
+        let name = format!("t{number}");
+        let trigger = |(function, events)| {
+            dice.maybe(5, || {
+                format!(
+                    "\nCREATE TRIGGER {function} {events} ON {name} \
+                     FOR EACH ROW EXECUTE FUNCTION {function}();"
+                )
+            })
+        };
+        let triggers = TRIGGERS.map(trigger).concat();
+        let mut table = Self { name, columns, contents: String::new(), triggers };
         if !dice.one_in(15) {
             let rows = list(1..=dice.between(4, 14), |id| table.row(dice, id));
             table.contents = format!("INSERT INTO {} VALUES {rows};", table.name);

@@ -85,7 +85,8 @@ impl<'a> Script<'a> {
                 // These rows likely collide with old ones.
                 let action = match dice.between(0, 3) {
                     0 => String::new(),
-                    1 | 2 if beyond_stock() => {
+                    // Local triggers cannot tell whether the remote inserted or updated.
+                    1 | 2 if beyond_stock() && target.triggers.is_empty() => {
                         let column = &dice.pick(&target.columns).name;
                         format!(
                             " ON CONFLICT (id) DO UPDATE SET {column} = coalesce(excluded.{column},

@@ -138,6 +138,23 @@ fn answers_are_those_of_stock_in_the_same_backend() {
 }
 
 #[test]
+fn shapes_that_are_easy_to_get_wrong() {
+    let twin = library();
+    each(
+        [
+            // An aggregate has one row even when nothing reads its columns.
+            "SELECT count(opaque(1)) FROM (SELECT max(id) FROM books WHERE id < 0) unread",
+            "SELECT g FROM generate_series(1, 2) g, (SELECT count(*) FROM authors) unread",
+            "SELECT count(*) FROM authors WHERE id > 0 OR (3, 1)::record = ROW(id, id)",
+            // The inner side of a semi join is needed again, by a join above it.
+            "SELECT a.id FROM authors a, (VALUES (7), (14)) v (n)
+             WHERE EXISTS (SELECT FROM books b WHERE b.author_id = a.id AND b.id < v.n)",
+        ],
+        |sql| twin.agrees(sql),
+    );
+}
+
+#[test]
 fn each_switch_changes_no_answer() {
     let twin = library();
     let switches = switches(&twin.local);

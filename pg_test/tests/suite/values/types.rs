@@ -170,9 +170,12 @@ fn with_awkward_settings_on_both_sides() {
 #[test]
 fn no_built_in_type_lacks_samples() {
     let listed: Vec<_> = SAMPLES.iter().map(|(name, _)| format!("'{name}'::regtype")).collect();
-    let missing = Database::local().rows(&format!(
+    let local = Database::local();
+    local.run(OWN_TYPES);
+    let missing = local.rows(&format!(
         "SELECT typname FROM pg_type
          WHERE typtype IN ('b', 'r', 'm') AND typname !~ '^_' AND oid NOT IN ({})
+           AND typnamespace = 'pg_catalog'::regnamespace
            AND typname !~ '^(pg_(node_tree|ndistinct|dependencies|mcv_list|brin_.*)|gtsvector)$'",
         listed.join(", ")
     ));

@@ -63,3 +63,14 @@ fn an_action_that_cannot_be_sent_is_refused() {
     );
     twin.agrees("TABLE members");
 }
+
+#[test]
+fn a_local_update_trigger_is_never_silently_skipped() {
+    let twin = Twin::new(MEMBERS);
+    twin.local.run(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'frozen'; END $$;
+         CREATE TRIGGER refuse BEFORE UPDATE ON members FOR EACH ROW EXECUTE FUNCTION refuse()",
+    );
+    twin.local.error("INSERT INTO members VALUES (1) ON CONFLICT (id) DO UPDATE SET visits = 9");
+    twin.agrees("TABLE members");
+}
