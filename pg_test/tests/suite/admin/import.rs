@@ -26,7 +26,8 @@ fn definitions(local: &Session, server: &str, clause: &str, options: &str) -> Ve
            CREATE SCHEMA target;
            IMPORT FOREIGN SCHEMA "So urce" {clause} FROM SERVER {server} INTO target {options};
            SELECT relname, ftoptions, attname, format_type(atttypid, atttypmod), attnotnull,
-                  attcollation::regcollation, attgenerated, pg_get_expr(adbin, adrelid), attfdwoptions
+                  attcollation::regcollation, attgenerated,
+                  pg_get_expr(adbin, adrelid), attfdwoptions
            FROM pg_foreign_table JOIN pg_class c ON c.oid = ftrelid
            LEFT JOIN pg_attribute ON attrelid = ftrelid AND attnum > 0
            LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)

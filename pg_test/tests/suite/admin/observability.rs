@@ -37,7 +37,8 @@ fn a_wait_for_the_remote_shows_as_a_wait_event() {
     pair.wait_for_remote_lock();
     let event = pair.local.value(
         "SELECT wait_event FROM pg_stat_activity
-         WHERE datname = current_database() AND wait_event_type = 'Extension' AND query = 'TABLE rows'",
+         WHERE datname = current_database() AND wait_event_type = 'Extension'
+             AND query = 'TABLE rows'",
     );
     // Extensions can name their wait events from 17 on.
     assert_eq!(event != "Extension", pair.local.major() >= 17, "{event}");

@@ -56,7 +56,8 @@ fn the_transaction_cannot_be_ended_early() {
 #[test]
 fn a_changed_setting_does_not_spoil_later_statements() {
     let Pair { local, .. } = &Pair::new(
-        "CREATE VIEW texts AS SELECT (1 / 3::float8)::text AS ratio, date '2024-02-03'::text AS day",
+        "CREATE VIEW texts AS
+             SELECT (1 / 3::float8)::text AS ratio, date '2024-02-03'::text AS day",
     );
     let expected = local.value("TABLE texts");
     each(

@@ -6,7 +6,8 @@ use super::ONE_ROW;
 use crate::support::*;
 
 const SESSION: &str = "
-    CREATE VIEW session AS SELECT pg_backend_pid() AS pid, current_setting('application_name') AS name";
+    CREATE VIEW session AS
+        SELECT pg_backend_pid() AS pid, current_setting('application_name') AS name";
 
 fn remote_pid(local: &Session) -> i64 {
     local.int("SELECT pid FROM session")

@@ -56,6 +56,6 @@ fn a_remote_before_10_is_refused_clearly() {
     let pair = Pair::new(ONE_ROW);
     // The handshake's report of the version, with another of the same length in its place.
     let major = pair.remote.major();
-    pair.proxy.forge(format!("server_version\0{major}.").as_bytes(), b"server_version\x009.6");
+    pair.proxy.forge(format!("server_version\0{major}.").as_bytes(), b"server_version\x0009.");
     pair.local.connect().error("TABLE t").mentions("version").mentions("10");
 }

@@ -4,7 +4,8 @@ use super::ONE_ROW;
 use crate::support::*;
 
 const PAYROLL: &str = "
-    CREATE TABLE staff AS SELECT n AS id, n % 3 AS team, n * 100 AS pay FROM generate_series(1, 30) n;
+    CREATE TABLE staff AS SELECT n AS id, n % 3 AS team, n * 100 AS pay
+        FROM generate_series(1, 30) n;
     CREATE TABLE teams AS SELECT generate_series(0, 2) AS id";
 
 #[test]

@@ -68,7 +68,8 @@ fn a_failure_of_the_remote_commit_fails_the_local_one() {
 fn a_select_that_writes_is_committed_before_it_returns() {
     let Pair { local, remote, .. } = &Pair::new(
         "CREATE TABLE t (n int UNIQUE INITIALLY DEFERRED);
-         CREATE FUNCTION put() RETURNS int LANGUAGE sql AS 'INSERT INTO public.t VALUES (1) RETURNING n';
+         CREATE FUNCTION put() RETURNS int
+             LANGUAGE sql AS 'INSERT INTO public.t VALUES (1) RETURNING n';
          CREATE VIEW writer AS SELECT put()",
     );
     local.run("TABLE writer");
@@ -86,7 +87,8 @@ fn a_transaction_that_used_a_foreign_table_cannot_be_prepared() {
 
 const MODE: &str = "
     CREATE VIEW mode AS SELECT current_setting('transaction_isolation') AS isolation,
-        current_setting('transaction_read_only') AS read_only, current_setting('lock_timeout') AS wait";
+        current_setting('transaction_read_only') AS read_only,
+        current_setting('lock_timeout') AS wait";
 
 #[test]
 fn a_transaction_has_one_remote_snapshot() {

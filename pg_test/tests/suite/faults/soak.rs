@@ -79,7 +79,8 @@ fn sabotage(bank: &mut Bank, dice: &mut Rng) {
         format!(
             "SELECT pg_terminate_backend(pid) FROM (
                  SELECT pid FROM pg_stat_activity WHERE datname = current_database()
-                 AND pid <> pg_backend_pid() AND {condition} ORDER BY state_change DESC LIMIT 1) one"
+                 AND pid <> pg_backend_pid() AND {condition}
+                     ORDER BY state_change DESC LIMIT 1) one"
         )
     };
     match dice.u32(0..100) {

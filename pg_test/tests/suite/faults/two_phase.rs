@@ -115,7 +115,8 @@ fn a_local_crash_is_settled_by_the_decision() {
         crash_at(&mut bank, id, request, fault);
         bank.local.reconnect();
         let gid = bank.local.value(&format!(
-            "SELECT gid FROM ({IN_DOUBT}) d WHERE server_name = 'west' AND decision::text ~* '{decision}'"
+            "SELECT gid FROM ({IN_DOUBT}) d
+             WHERE server_name = 'west' AND decision::text ~* '{decision}'"
         ));
         assert!(bank.prepared().contains(&gid));
         bank.resolve();

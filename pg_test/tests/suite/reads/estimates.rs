@@ -111,7 +111,7 @@ fn analyze_handles_views_empty_tables_and_parents() {
 fn use_remote_estimate_asks_the_remote_planner() {
     let Pair { local, remote, .. } = &Pair::with("use_remote_estimate 'true'", SKEWED);
     knows_the_skew(local);
-    remote.run("CREATE STATISTICS ON (id % 2) FROM events; ANALYZE events");
+    remote.run("CREATE STATISTICS parity ON (id % 2) FROM events; ANALYZE events");
     expects_rows(local, 9000.0..=11000.0, "SELECT * FROM events WHERE id % 2 = 0");
 }
 

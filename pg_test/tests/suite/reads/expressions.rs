@@ -45,7 +45,8 @@ fn stable_values_are_the_local_ones_at_each_execution() {
         "CREATE FUNCTION me() RETURNS int LANGUAGE plpgsql STABLE
              AS $$ BEGIN RETURN current_setting('app.reader'); END $$;
          SET plan_cache_mode = force_generic_plan;
-         PREPARE by_setting AS SELECT id FROM loans WHERE reader = current_setting('app.reader')::int;
+         PREPARE by_setting AS SELECT id FROM loans
+             WHERE reader = current_setting('app.reader')::int;
          PREPARE by_function AS SELECT id FROM loans WHERE reader = me()",
     );
     each([3, 4], |reader| {
@@ -82,7 +83,8 @@ fn local_settings_decide() {
                 "SELECT date_trunc('month', at), count(*) FROM loans GROUP BY 1",
                 "SELECT max(extract(hour FROM at)), min(at::text) FROM loans WHERE id < 4",
                 "SELECT id FROM books WHERE published::text LIKE '04.01.%'",
-                "SELECT DISTINCT (days / 7::float8)::text, (days * interval '-25 h')::text FROM loans",
+                "SELECT DISTINCT (days / 7::float8)::text, (days * interval '-25 h')::text
+                 FROM loans",
                 "SELECT count(*) FROM loans WHERE days > 1.0000001::float8",
                 "SELECT count(*) FROM loans WHERE at - '2020-03-01Z' < interval '-1 day -3 hours'",
             ] {

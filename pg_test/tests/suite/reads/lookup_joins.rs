@@ -21,13 +21,16 @@ fn every_kind_of_join() {
         [
             "SELECT w.*, b.price FROM wishes w JOIN books b ON b.id = w.book_id",
             "SELECT w.*, b.price FROM wishes w LEFT JOIN books b ON b.id = w.book_id",
-            "SELECT w.*, b.id FROM wishes w LEFT JOIN books b ON b.id = w.book_id AND b.pages > 100",
+            "SELECT w.*, b.id FROM wishes w LEFT JOIN books b ON b.id = w.book_id
+             AND b.pages > 100",
             "SELECT * FROM wishes w WHERE EXISTS (SELECT FROM loans WHERE book_id = w.book_id)",
             "SELECT * FROM wishes w WHERE NOT EXISTS (SELECT FROM loans WHERE book_id = w.book_id)",
             "SELECT title FROM books WHERE id IN (SELECT book_id FROM wishes)",
-            "SELECT b.id FROM wishes w JOIN books b ON (b.id, b.author_id) = (w.book_id, w.author_id)",
+            "SELECT b.id FROM wishes w
+             JOIN books b ON (b.id, b.author_id) = (w.book_id, w.author_id)",
             "SELECT b.id FROM wishes w JOIN books b ON b.title = w.title",
-            "SELECT b.id FROM wishes w JOIN books b ON b.id = w.book_id + 1 AND opaque(b.pages) > 99",
+            "SELECT b.id FROM wishes w JOIN books b ON b.id = w.book_id + 1
+             AND opaque(b.pages) > 99",
             "SELECT l.id FROM wishes w JOIN books b ON b.id = w.book_id
              JOIN loans l ON l.book_id = b.id",
         ],

@@ -218,7 +218,8 @@ fn a_query_read_to_its_end_can_use_remote_workers() {
         "CREATE TABLE heap AS SELECT generate_series(1, 20000) AS n;
          CREATE FUNCTION process() RETURNS int
              LANGUAGE internal STABLE PARALLEL SAFE AS 'pg_backend_pid';
-         CREATE VIEW by_workers AS SELECT n FROM heap WHERE process() <> (SELECT pg_backend_pid()) + n * 0",
+         CREATE VIEW by_workers AS SELECT n FROM heap
+             WHERE process() <> (SELECT pg_backend_pid()) + n * 0",
     );
     assert_eq!(local.int("SELECT count(*) FROM by_workers"), 20000);
 }

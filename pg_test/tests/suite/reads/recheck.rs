@@ -41,7 +41,8 @@ fn the_new_row_version_is_rechecked() {
         "UPDATE orders o SET total = total + price FROM parts p JOIN makers m ON m.id = p.maker
          WHERE p.id = o.part RETURNING o.id, m.name",
         "UPDATE orders o SET total = total + (SELECT price FROM parts WHERE id = o.part)",
-        "DELETE FROM orders o USING parts p WHERE p.id = o.part AND p.price > o.total RETURNING o.id",
+        "DELETE FROM orders o USING parts p WHERE p.id = o.part AND p.price > o.total
+         RETURNING o.id",
     ];
     let changes = [
         "UPDATE orders SET total = 15",

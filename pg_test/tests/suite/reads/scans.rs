@@ -93,10 +93,13 @@ fn rescans_start_over() {
     twin.both("SET enable_material = off; SET enable_hashjoin = off; SET enable_mergejoin = off");
     each(
         [
-            "SELECT g, (SELECT word FROM numbers WHERE n = opaque(g)) FROM generate_series(8, 12) g",
-            "SELECT g, (SELECT sum(n) FROM numbers WHERE opaque(n + g) < 9) FROM generate_series(1, 4) g",
+            "SELECT g, (SELECT word FROM numbers WHERE n = opaque(g))
+             FROM generate_series(8, 12) g",
+            "SELECT g, (SELECT sum(n) FROM numbers WHERE opaque(n + g) < 9)
+             FROM generate_series(1, 4) g",
             "SELECT g, n FROM generate_series(1, 5) g,
-                 LATERAL (SELECT n FROM numbers WHERE n > g AND opaque(n) % 50 = 0 ORDER BY n LIMIT 2) x",
+                 LATERAL (SELECT n FROM numbers
+                     WHERE n > g AND opaque(n) % 50 = 0 ORDER BY n LIMIT 2) x",
             "SELECT g FROM generate_series(995, 1005) g
              WHERE EXISTS (SELECT FROM numbers WHERE opaque(n) = g)",
             "SELECT a.n, b.n FROM numbers a, numbers b WHERE a.n < 4 AND opaque(a.n + b.n) = 700",

@@ -23,7 +23,8 @@ const TABLES: &str = "
     SELECT n, nullif(n * 7 % 280, 0), 'title ' || n, 40 + n * 13 % 900,
            CASE WHEN n % 97 > 0 THEN n * 31 % 5000 / 100.0 END, date '1990-01-01' + n * 3,
            CASE WHEN n % 101 > 0 THEN n % 50 = 0 END,
-           CASE WHEN n % 200 = 0 THEN 'leather' WHEN n % 2 = 0 THEN 'cloth' ELSE 'paper' END::binding,
+           CASE WHEN n % 200 = 0 THEN 'leather'
+                WHEN n % 2 = 0 THEN 'cloth' ELSE 'paper' END::binding,
            ARRAY['tag' || n % 150, 'shelf' || n % 7],
            jsonb_build_object('edition', n % 120, 'isbn', 'x' || n, 'size', ARRAY[n % 9, 20])
     FROM generate_series(1, 3000) n;

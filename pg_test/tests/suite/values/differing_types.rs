@@ -79,7 +79,8 @@ fn expressions_follow_the_local_type() {
     let twin = Twin::beside(
         pair,
         &format!(
-            "CREATE TABLE {columns}; INSERT INTO t VALUES (2000000000, 9, 'small'), (3, 10, 'large')"
+            "CREATE TABLE {columns};
+             INSERT INTO t VALUES (2000000000, 9, 'small'), (3, 10, 'large')"
         ),
     );
     each(

@@ -11,7 +11,8 @@ fn twin(local: &str, remote: &str) -> Twin {
         "",
         "",
         "CREATE TABLE cafés (crème text, many varchar[], document jsonb, short char(2));
-         INSERT INTO cafés VALUES ('brûlée', '{é}', '{\"ü\": \"ß\"}', 'éé'), ('ÿ', NULL, NULL, 'é')",
+         INSERT INTO cafés
+         VALUES ('brûlée', '{é}', '{\"ü\": \"ß\"}', 'éé'), ('ÿ', NULL, NULL, 'é')",
     )
 }
 

@@ -133,7 +133,8 @@ fn remote_tables_for_which_copy_is_not_insert() {
             "CREATE VIEW inbox AS TABLE log",
             "CREATE VIEW inbox AS SELECT * FROM log WHERE n < 1100 WITH CHECK OPTION",
             "CREATE TABLE inbox (LIKE log);
-             CREATE RULE forward AS ON INSERT TO inbox DO INSTEAD INSERT INTO log VALUES (new.n * 2)",
+             CREATE RULE forward AS ON INSERT TO inbox DO INSTEAD INSERT INTO log
+                 VALUES (new.n * 2)",
             "CREATE TABLE inbox (LIKE log); ALTER TABLE inbox INHERIT log;
              ALTER TABLE inbox ALTER n ADD GENERATED ALWAYS AS IDENTITY",
             "CREATE TABLE inbox (LIKE log); ALTER TABLE inbox INHERIT log;

@@ -21,10 +21,12 @@ fn update_and_delete() {
         "UPDATE items SET amount = shelf, shelf = amount WHERE id < 9 RETURNING *",
         "UPDATE items SET amount = 0 WHERE id < 0 RETURNING id",
         "UPDATE items SET label = DEFAULT WHERE id = 5 RETURNING items, opaque(amount), 1",
-        "UPDATE items i SET amount = capacity FROM shelves s WHERE s.id = i.shelf RETURNING i.id, s.*",
+        "UPDATE items i SET amount = capacity FROM shelves s WHERE s.id = i.shelf
+         RETURNING i.id, s.*",
         "DELETE FROM items WHERE id % 7 = 0",
         "DELETE FROM items WHERE id > 390 RETURNING label, tableoid::regclass",
-        "DELETE FROM items i USING shelves s WHERE s.id = i.shelf AND capacity = 200 RETURNING s.id",
+        "DELETE FROM items i USING shelves s WHERE s.id = i.shelf AND capacity = 200
+         RETURNING s.id",
     ]);
 }
 
@@ -90,7 +92,8 @@ fn returning_old_and_new() {
     require!((twin.local.major() >= 18).then_some(()), "RETURNING OLD needs PostgreSQL 18");
     each(
         [
-            "UPDATE items SET amount = amount + 5 WHERE id < 4 RETURNING old.amount, new.amount, old",
+            "UPDATE items SET amount = amount + 5 WHERE id < 4
+             RETURNING old.amount, new.amount, old",
             "DELETE FROM items WHERE id = 9 RETURNING old.label, new.label",
             "INSERT INTO items VALUES (999, 1, 1, 'x') RETURNING WITH (OLD AS o) o.id, new.id",
         ],

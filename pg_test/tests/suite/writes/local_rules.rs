@@ -50,7 +50,8 @@ fn check_options_judge_the_row_that_the_remote_stored() {
         "{STOCKROOM};
          CREATE FUNCTION double() RETURNS trigger LANGUAGE plpgsql
              AS 'BEGIN new.amount := new.amount * 2; RETURN new; END';
-         CREATE TRIGGER double BEFORE INSERT OR UPDATE ON items FOR EACH ROW EXECUTE FUNCTION double()"
+         CREATE TRIGGER double BEFORE INSERT OR UPDATE ON items
+             FOR EACH ROW EXECUTE FUNCTION double()"
     ));
     twin.both("CREATE VIEW scarce AS SELECT * FROM items WHERE amount < 10 WITH CHECK OPTION");
     twin.agrees("INSERT INTO scarce VALUES (501, 0, 4), (502, 0, 3)");

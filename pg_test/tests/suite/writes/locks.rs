@@ -13,7 +13,8 @@ fn jobs() -> Pair {
 /// The jobs that the remote cannot lock in this mode.
 fn locked(pair: &Pair, mode: &str) -> Vec<String> {
     pair.remote.rows(&format!(
-        "SELECT id FROM jobs WHERE id NOT IN (SELECT id FROM jobs FOR {mode} SKIP LOCKED) ORDER BY 1"
+        "SELECT id FROM jobs
+         WHERE id NOT IN (SELECT id FROM jobs FOR {mode} SKIP LOCKED) ORDER BY 1"
     ))
 }
 

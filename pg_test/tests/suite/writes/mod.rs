@@ -13,7 +13,8 @@ mod upsert;
 
 const STOCKROOM: &str = "
     CREATE TABLE items (
-        id int PRIMARY KEY, shelf int, amount int CONSTRAINT in_stock CHECK (amount >= 0), label text
+        id int PRIMARY KEY, shelf int,
+        amount int CONSTRAINT in_stock CHECK (amount >= 0), label text
     );
     INSERT INTO items SELECT n, n % 10, n % 50, 'item ' || n FROM generate_series(1, 400) n;
     CREATE TABLE shelves AS SELECT n AS id, n * 100 AS capacity FROM generate_series(0, 7) n;

@@ -24,7 +24,8 @@ fn omitted_columns_and_default_are_filled_but_null_is_not() {
         "INSERT INTO tickets DEFAULT VALUES RETURNING *",
         "INSERT INTO tickets VALUES (DEFAULT, DEFAULT, DEFAULT, 'keyword') RETURNING *",
         "INSERT INTO tickets (number, state) VALUES (-1, NULL) RETURNING *",
-        "INSERT INTO tickets (number, state) VALUES (DEFAULT, 'shut'), (-2, DEFAULT), (DEFAULT, NULL)",
+        "INSERT INTO tickets (number, state)
+         VALUES (DEFAULT, 'shut'), (-2, DEFAULT), (DEFAULT, NULL)",
         "INSERT INTO tickets (subject) SELECT generate_series(1, 500)",
         "INSERT INTO tickets (subject) SELECT subject FROM tickets WHERE id = 1 RETURNING id",
     ] {

@@ -50,7 +50,8 @@ fn remote_triggers_may_skip_and_change_rows() {
             "UPDATE items SET amount = opaque(amount) + 1",
             "UPDATE items SET label = opaque(label) || 'x' WHERE id < 20 RETURNING id, label",
             "INSERT INTO items SELECT n, 0, 0, 'new' FROM generate_series(500, 900) n",
-            "INSERT INTO items SELECT n, 0, 0, 'new' FROM generate_series(1000, 1100) n RETURNING *",
+            "INSERT INTO items SELECT n, 0, 0, 'new' FROM generate_series(1000, 1100) n
+             RETURNING *",
             "DELETE FROM items WHERE opaque(id) > 200",
         ],
         |sql| twin.writes_alike("items", sql),
@@ -66,7 +67,8 @@ fn a_statement_does_not_see_its_own_writes() {
              SET amount = (SELECT amount + 1 FROM items WHERE id = opaque(i.id) - 1) WHERE id < 40",
             "INSERT INTO items SELECT opaque(id) + 400, shelf, amount FROM items",
             "INSERT INTO items (id, amount)
-             SELECT -g, (SELECT count(*) FROM items WHERE id < opaque(g)) FROM generate_series(1, 9) g",
+             SELECT -g, (SELECT count(*) FROM items WHERE id < opaque(g))
+                 FROM generate_series(1, 9) g",
             "DELETE FROM items i
              WHERE id < 60 AND EXISTS (SELECT FROM items WHERE id = opaque(i.id) - 1 OFFSET 0)",
         ],
@@ -80,7 +82,8 @@ fn only_named_or_changed_columns_are_set() {
         "{STOCKROOM};
          CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
              AS $$ BEGIN RAISE 'shelf is in the SET list'; END $$;
-         CREATE TRIGGER refuse BEFORE UPDATE OF shelf ON items FOR EACH ROW EXECUTE FUNCTION refuse()"
+         CREATE TRIGGER refuse BEFORE UPDATE OF shelf ON items
+             FOR EACH ROW EXECUTE FUNCTION refuse()"
     ));
     local.run(
         "CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

@@ -18,12 +18,14 @@ fn do_nothing_and_do_update() {
     );
     each(
         [
-            "INSERT INTO members (id) VALUES (1), (21), (21) ON CONFLICT (id) DO NOTHING RETURNING id",
+            "INSERT INTO members (id) VALUES (1), (21), (21) ON CONFLICT (id) DO NOTHING
+             RETURNING id",
             "INSERT INTO members AS m (id, visits) VALUES (2, 5), (22, 5)
              ON CONFLICT (id) DO UPDATE SET visits = m.visits + excluded.visits RETURNING *",
             "INSERT INTO members (id, visits) VALUES (3, 1), (4, 1)
              ON CONFLICT (id) DO UPDATE SET (visits, email) = (9, NULL) WHERE members.active",
-            "INSERT INTO members VALUES (30, '6@example.com', true, 1), (31, '7@example.com', true, 1)
+            "INSERT INTO members
+             VALUES (30, '6@example.com', true, 1), (31, '7@example.com', true, 1)
              ON CONFLICT (email) WHERE active DO UPDATE SET visits = 100 RETURNING id, visits",
             "INSERT INTO members (id, visits) SELECT id, 1 FROM arrivals
              ON CONFLICT (id) DO UPDATE SET visits = coalesce(members.visits, 0) + 1",
@@ -68,7 +70,8 @@ fn an_action_that_cannot_be_sent_is_refused() {
 fn a_local_update_trigger_is_never_silently_skipped() {
     let twin = Twin::new(MEMBERS);
     twin.local.run(
-        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'frozen'; END $$;
+        "CREATE FUNCTION refuse() RETURNS trigger
+         LANGUAGE plpgsql AS $$ BEGIN RAISE 'frozen'; END $$;
          CREATE TRIGGER refuse BEFORE UPDATE ON members FOR EACH ROW EXECUTE FUNCTION refuse()",
     );
     twin.local.error("INSERT INTO members VALUES (1) ON CONFLICT (id) DO UPDATE SET visits = 9");
