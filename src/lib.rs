@@ -1,3 +1,65 @@
-//! A foreign data wrapper for remote PostgreSQL servers.
+//! A foreign data wrapper for remote PostgreSQL servers. `docs/architecture.md` is the map.
+//!
+//! Each module imports only from those declared before it.
+
+#[macro_use]
+mod pg;
+
+mod pq;
+
+mod query;
+
+mod options;
+
+mod codec;
+
+mod remote;
+
+mod xact;
+
+mod catalog;
+
+mod ship;
+
+mod plan;
+
+mod exec;
+
+mod admin;
+
+mod fdw;
 
 pgrx::pg_module_magic!();
+
+callbacks! {
+    #[unsafe(no_mangle)]
+    fn _PG_init() {
+        options::settings::register();
+        pg::hooks::install(pg::hooks::Hooks {
+            routine: &fdw::ROUTINE,
+            custom_scan: &fdw::LOOKUP_JOIN,
+            around_planner: |query, plan| plan::survey::around_planner(query, plan),
+            join_paths: |root, join| plan::lookup::add_paths(root, join, &fdw::LOOKUP_JOIN),
+            final_paths: |root, rel| {
+                plan::survey::finish(root);
+                plan::add_whole_query_path(root, rel);
+            },
+            statistics: plan::statistics::provide,
+            before_run: exec::before_run,
+            transaction: xact::on_transaction_event,
+            catalog_change: remote::pool::on_catalog_change,
+            exit: remote::pool::close_all,
+        });
+        Ok(())
+    }
+}
+
+/// What pgrx-tests needs to start its server.
+#[cfg(test)]
+mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        vec!["shared_preload_libraries = 'postgres_fdw_rs'"]
+    }
+}

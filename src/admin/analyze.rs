@@ -1,0 +1,122 @@
+//! ANALYZE: samples a remote table's rows.
+
+use std::rc::Rc;
+
+use crate::{
+    exec::Reader,
+    options::{ANALYZE_SAMPLING, ForeignTable, Mapping},
+    pg::{
+        self, Error, Result, Severity, SqlState,
+        memory::Memory,
+        relation::Relation,
+        utility::{self, HeapTuple},
+    },
+    plan::private::Fetched,
+    remote::{Connection, Effect, Request, pool},
+    ship::Table,
+};
+
+pub struct Sample {
+    pub rows: Vec<HeapTuple>,
+    /// How many rows the table is thought to have.
+    pub total: f64,
+}
+
+/// The table's owner is the one who reads it, whoever runs ANALYZE.
+fn connect(relation: Relation) -> Result<(Rc<ForeignTable>, Rc<Connection>)> {
+    let table = ForeignTable::get(relation.id());
+    let connection = pool::get(&Mapping::get(relation.class().relowner, table.server.id))?;
+    Ok((table, connection))
+}
+
+pub fn count_pages(relation: Relation) -> Result<u32> {
+    let (table, connection) = connect(relation)?;
+    let sql = format!("SELECT pg_relation_size($1::regclass) / {}", pg::PAGE_SIZE);
+    let rows =
+        connection.submit(Request::new(Effect::None, sql).with_text(&table.sql()))?.text_rows()?;
+    Ok(rows.first().and_then(|row| row.parse(0)).unwrap_or(0))
+}
+
+/// A clause that has the remote send about `wanted` rows, and the number that it has in all.
+fn remote_sampling(
+    table: &ForeignTable,
+    connection: &Rc<Connection>,
+    wanted: usize,
+) -> Result<Option<(String, f64)>> {
+    let method = table.options.text(ANALYZE_SAMPLING).unwrap_or_default();
+    if method == "off" {
+        return Ok(None);
+    }
+    let sql = "SELECT reltuples, relkind IN ('r', 'm', 'p') FROM pg_class WHERE oid = $1::regclass";
+    let rows =
+        connection.submit(Request::new(Effect::None, sql).with_text(&table.sql()))?.text_rows()?;
+    let Some((total, has_pages)) =
+        rows.first().and_then(|row| Some((row.parse::<f64>(0)?, row.is_true(1))))
+    else {
+        return Ok(None);
+    };
+    let fraction = wanted as f64 / total;
+    let clause = match (method, has_pages) {
+        ("random", _) | ("auto", false) => format!(" WHERE random() < {fraction}"),
+        ("system", _) => format!(" TABLESAMPLE SYSTEM ({})", 100.0 * fraction),
+        _ => format!(" TABLESAMPLE BERNOULLI ({})", 100.0 * fraction),
+    };
+    Ok((total > wanted as f64).then_some((clause, total)))
+}
+
+pub fn sample(relation: Relation, wanted: usize, verbose: bool) -> Result<Sample> {
+    let (foreign, connection) = connect(relation)?;
+    let sampling = remote_sampling(&foreign, &connection, wanted)?;
+    let table = Table { foreign, remote: None, alias: String::new(), is_target: false };
+    let columns: Vec<_> =
+        table.foreign.columns.iter().filter(|column| !column.local.is_virtual).collect();
+    let names: Vec<_> = columns.iter().map(|column| column.sql.as_str()).collect();
+    let outputs = if names.is_empty() { "NULL".into() } else { names.join(", ") };
+    let clause = sampling.as_ref().map_or("", |(clause, _)| clause);
+    let ticket = connection.submit(Request::new(
+        Effect::Read,
+        format!("SELECT {outputs} FROM {}{clause}", table.foreign.sql()),
+    ))?;
+
+    let (memory, scratch) = (Memory::current(), Memory::current().child());
+    let mut reader = Reader::new(
+        columns.iter().map(|column| Fetched::of_column(&table, column.local.number)).collect(),
+        false,
+        memory,
+    );
+    let (mut rows, mut seen) = (Vec::new(), 0_usize);
+    utility::with_slot(relation.descriptor(), |slot| {
+        while reader.has_row() || reader.refill(&ticket)? && reader.bind(&ticket)? {
+            seen += 1;
+            // Reservoir sampling: each row so far is as likely as any other to be among those kept.
+            let place = if seen <= wanted {
+                seen - 1
+            } else {
+                (utility::random_fraction() * seen as f64) as usize
+            };
+            if place >= wanted {
+                reader.skip();
+                continue;
+            }
+            scratch.reset();
+            scratch.run(|| reader.read(slot, false));
+            match rows.get_mut(place) {
+                Some(kept) => utility::free_tuple(std::mem::replace(kept, slot.to_heap_tuple())),
+                None => rows.push(slot.to_heap_tuple()),
+            }
+        }
+        Ok::<_, Error>(())
+    })?;
+    let total = sampling.map_or(seen as f64, |(_, total)| total);
+    let message = format!(
+        "\"{}\": table contains {total:.0} rows, {} rows in sample",
+        table.foreign.name,
+        rows.len()
+    );
+    Error::new(SqlState::SUCCESS, message).report(if verbose {
+        Severity::Info
+    } else {
+        Severity::Debug
+    });
+    Ok(Sample { rows, total })
+}

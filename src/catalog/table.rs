@@ -1,0 +1,113 @@
+//! A remote table's shape and size. The queries take no lock on it.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use super::{Collation, Locale, fields_of, statistics::Statistics, text_array};
+use crate::{
+    pg::Oid,
+    remote::{Effect, Request, TextRow},
+};
+
+pub struct RemoteTable {
+    pub is_view: bool,
+    /// `None` if the remote has never counted them.
+    pub rows: Option<f64>,
+    pub pages: f64,
+    columns: BTreeMap<String, RemoteColumn>,
+}
+
+pub struct RemoteColumn {
+    /// For a domain, those of its base type. Only a built-in type's OID means anything here.
+    pub type_id: Oid,
+    pub typmod: i32,
+    pub type_name: String,
+    pub is_domain: bool,
+    pub enum_labels: Option<String>,
+    /// `None` for the database's default, and for a type that has no collation.
+    pub collation: Option<Rc<Collation>>,
+    pub leads_an_index: bool,
+    pub statistics: Option<Statistics>,
+}
+
+const WANTED: &str = "unnest($1::text[], $2::text[]) WITH ORDINALITY w (schema, name, position) \
+    JOIN pg_namespace n ON n.nspname = w.schema::name \
+    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = w.name::name";
+
+impl RemoteTable {
+    pub fn column(&self, name: &str) -> Option<&RemoteColumn> {
+        self.columns.get(name)
+    }
+
+    pub(super) fn columns(&self) -> impl Iterator<Item = &RemoteColumn> {
+        self.columns.values()
+    }
+
+    /// Two requests for any number of tables, given as their schemas and names.
+    pub(super) fn requests(names: &[(&str, &str)]) -> [Request; 2] {
+        let sizes = format!(
+            "SELECT w.position, c.relkind, greatest(c.reltuples, kin.tuples), greatest(c.relpages, kin.pages) \
+             FROM {WANTED}, LATERAL (SELECT sum(k.reltuples) AS tuples, sum(k.relpages) AS pages \
+             FROM pg_inherits i JOIN pg_class k ON k.oid = i.inhrelid \
+             WHERE i.inhparent = c.oid AND k.reltuples > 0) kin"
+        );
+        let columns = format!(
+            "SELECT w.position, a.attname, b.oid, greatest(a.atttypmod, t.typtypmod), \
+             b.typnamespace::regnamespace || '.' || quote_ident(b.typname), t.typtype = 'd', \
+             (SELECT string_agg(length(enumlabel) || ':' || enumlabel, '' ORDER BY enumsortorder) \
+              FROM pg_enum WHERE enumtypid = b.oid), \
+             o.collnamespace::regnamespace || '.' || quote_ident(o.collname), \
+             CASE WHEN o.oid IS NOT NULL THEN {collation} END, \
+             EXISTS (SELECT FROM pg_index x WHERE x.indrelid = c.oid AND x.indkey[0] = a.attnum \
+                     AND x.indisvalid AND x.indpred IS NULL), s.* \
+             FROM {WANTED} \
+             JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped \
+             JOIN pg_type t ON t.oid = a.atttypid \
+             JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid) \
+             LEFT JOIN pg_collation o ON o.oid = a.attcollation AND o.collprovider <> 'd' \
+             LEFT JOIN LATERAL (SELECT {statistics} FROM pg_stats \
+              WHERE schemaname = n.nspname AND tablename = c.relname AND attname = a.attname \
+              ORDER BY inherited DESC LIMIT 1) s ON true",
+            collation = fields_of("o"),
+            statistics = Statistics::COLUMNS,
+        );
+        let (schemas, tables): (Vec<_>, Vec<_>) = names.iter().copied().unzip();
+        let (schemas, tables) = (text_array(schemas), text_array(tables));
+        [sizes, columns]
+            .map(|sql| Request::new(Effect::None, sql).with_text(&schemas).with_text(&tables))
+    }
+
+    /// The tables that exist, by their positions in the request, counted from one.
+    pub(super) fn parse(sizes: &[TextRow], columns: &[TextRow]) -> BTreeMap<usize, Self> {
+        let table = |row: &TextRow| {
+            let pages = row.parse(3).unwrap_or(0.0);
+            // Before version 14, a table that was never analyzed has no rows rather than -1.
+            let rows = row.parse(2).filter(|rows| *rows > 0.0 || *rows == 0.0 && pages > 0.0);
+            Some((
+                row.parse(0)?,
+                Self { is_view: row.text(1) == "v", rows, pages, columns: BTreeMap::new() },
+            ))
+        };
+        let mut tables: BTreeMap<usize, Self> = sizes.iter().filter_map(table).collect();
+        for row in columns {
+            let Some(table) = row.parse(0).and_then(|position| tables.get_mut(&position)) else {
+                continue;
+            };
+            let collation = |sql: &str| Collation {
+                sql: sql.into(),
+                locale: Locale::parse("coll", row.text(8)),
+            };
+            let column = RemoteColumn {
+                type_id: row.parse::<u32>(2).unwrap_or(0).into(),
+                typmod: row.parse(3).unwrap_or(-1),
+                type_name: row.text(4).into(),
+                is_domain: row.is_true(5),
+                enum_labels: row.get(6).map(String::from),
+                collation: row.get(7).map(collation).map(Rc::new),
+                leads_an_index: row.is_true(9),
+                statistics: Statistics::parse(row, 10),
+            };
+            table.columns.insert(row.text(1).into(), column);
+        }
+        tables
+    }
+}

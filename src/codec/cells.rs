@@ -1,0 +1,94 @@
+//! A sequence of wire values in one buffer: rows that have arrived, or parameters to send.
+
+use std::ffi::CStr;
+
+/// Each cell is its length, or -1 for NULL, then its bytes and a NUL.
+#[derive(Clone, Default)]
+pub struct Cells(Vec<u8>);
+
+/// A position among cells.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor(usize);
+
+/// A value that is not NULL. C functions need the NUL that follows it.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub terminated: &'a [u8],
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.terminated[..self.terminated.len() - 1]
+    }
+
+    pub fn as_c_str(self) -> &'a CStr {
+        CStr::from_bytes_until_nul(self.terminated).expect("a cell ends in a NUL")
+    }
+}
+
+impl Cells {
+    #[inline]
+    pub fn push(&mut self, value: Option<&[u8]>) {
+        let Some(bytes) = value else { return self.0.extend((-1_i32).to_ne_bytes()) };
+        self.0.reserve(bytes.len() + 5);
+        self.0.extend((bytes.len() as i32).to_ne_bytes());
+        self.0.extend_from_slice(bytes);
+        self.0.push(0);
+    }
+
+    /// The cell at `cursor`, which must not be at the end.
+    #[inline]
+    pub fn read(&self, cursor: &mut Cursor) -> Option<Cell<'_>> {
+        let (length, rest) = self.0[cursor.0..].split_first_chunk().expect("a cell is left");
+        cursor.0 += 4;
+        let length = usize::try_from(i32::from_ne_bytes(*length)).ok()?;
+        cursor.0 += length + 1;
+        Some(Cell { terminated: &rest[..=length] })
+    }
+
+    #[inline]
+    pub fn ends_at(&self, cursor: Cursor) -> bool {
+        cursor.0 >= self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Option<Cell<'_>>> {
+        let mut cursor = Cursor::default();
+        std::iter::from_fn(move || (!self.ends_at(cursor)).then(|| self.read(&mut cursor)))
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The inverse of [`as_bytes`](Self::as_bytes).
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_and_empty_differ() {
+        let values: [Option<&[u8]>; 4] = [None, Some(b""), Some(b"a\0b"), None];
+        let mut cells = Cells::default();
+        values.iter().for_each(|value| cells.push(*value));
+        let read: Vec<_> = cells.iter().map(|cell| cell.map(Cell::bytes)).collect();
+        assert_eq!(read, values);
+    }
+}

@@ -1,0 +1,125 @@
+//! Writes local values as parameters, or as the rows of a COPY.
+
+use super::{Cells, fixed::Fixed, has_binary_form, string::Verbatim};
+use crate::pg::{
+    Datum, Oid,
+    datum::{self, Output, PortableFormats, Send, TemporarySetting},
+    memory::Memory,
+    types,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CopyFormat {
+    Text,
+    Binary,
+}
+
+impl CopyFormat {
+    pub fn header(self) -> &'static [u8] {
+        match self {
+            Self::Text => b"",
+            Self::Binary => b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0",
+        }
+    }
+
+    /// Appends a row to `out`. In binary, each type must be the remote column's own.
+    pub fn write_row<'a>(
+        self,
+        row: impl ExactSizeIterator<Item = (&'a mut Encoder, Option<Datum>)>,
+        out: &mut Vec<u8>,
+    ) {
+        let _formats = PortableFormats::new();
+        if self == Self::Binary {
+            out.extend((row.len() as i16).to_be_bytes());
+            return row.for_each(|(encoder, value)| encoder.write_binary(value, out));
+        }
+        for (index, (encoder, value)) in row.enumerate() {
+            out.extend((index > 0).then_some(b'\t'));
+            match value {
+                Some(value) => encoder.with_text(value, |text| escape(text, out)),
+                None => out.extend(b"\\N"),
+            }
+        }
+        out.push(b'\n');
+    }
+}
+
+/// No server encoding uses ASCII bytes within a character, so this can go byte by byte.
+fn escape(text: &[u8], out: &mut Vec<u8>) {
+    for byte in text {
+        match byte {
+            b'\\' => out.extend(b"\\\\"),
+            b'\t' => out.extend(b"\\t"),
+            b'\n' => out.extend(b"\\n"),
+            b'\r' => out.extend(b"\\r"),
+            _ => out.push(*byte),
+        }
+    }
+}
+
+/// Writes values of one local type.
+pub struct Encoder {
+    pub base_type: Oid,
+    is_string: bool,
+    /// The text may name a table or a type, which the remote must find with no search path.
+    may_hold_names: bool,
+    fixed: Option<Fixed>,
+    output: Output,
+    send: Option<Send>,
+    memory: Memory,
+}
+
+impl Encoder {
+    pub fn new(type_id: Oid, memory: Memory) -> Self {
+        let base_type = types::base(type_id);
+        Self {
+            base_type,
+            is_string: Verbatim::of(base_type, -1).is_some(),
+            may_hold_names: !has_binary_form(base_type) && !types::is_enum(base_type),
+            fixed: Fixed::of(base_type, -1),
+            output: Output::new(base_type, memory),
+            send: None,
+            memory,
+        }
+    }
+
+    /// Appends the value as a parameter, in text that reads the same under any settings.
+    pub fn push(&mut self, value: Option<Datum>, cells: &mut Cells) {
+        match value {
+            Some(value) => self.text(value, |text| cells.push(Some(text))),
+            None => cells.push(None),
+        }
+    }
+
+    pub fn text<T>(&mut self, value: Datum, consume: impl FnOnce(&[u8]) -> T) -> T {
+        let _formats = PortableFormats::new();
+        self.with_text(value, consume)
+    }
+
+    fn with_text<T>(&mut self, value: Datum, consume: impl FnOnce(&[u8]) -> T) -> T {
+        if self.is_string {
+            return datum::with_bytes(value, consume);
+        }
+        let _names =
+            self.may_hold_names.then(|| TemporarySetting::new("search_path", "pg_catalog"));
+        self.output.with_text(value, |text| consume(text.to_bytes()))
+    }
+
+    #[inline]
+    fn write_binary(&mut self, value: Option<Datum>, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend((-1_i32).to_be_bytes());
+        let Some(mut value) = value else { return };
+        if let Some(fixed) = self.fixed {
+            fixed.encode(value, out);
+        } else {
+            if !self.is_string {
+                let send = self.send.get_or_insert_with(|| Send::new(self.base_type, self.memory));
+                value = send.call(value);
+            }
+            datum::with_bytes(value, |bytes| out.extend_from_slice(bytes));
+        }
+        let length = (out.len() - start - 4) as i32;
+        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    }
+}

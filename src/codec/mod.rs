@@ -1,0 +1,18 @@
+//! Datums to and from the wire.
+//!
+//! The rule is stock's: a value means what its text means to the type at the other end. Binary is
+//! only a faster way to that same value, and is used where both ends have the same built-in type.
+
+mod cells;
+mod decode;
+mod encode;
+mod fixed;
+mod partial;
+mod string;
+mod wire_type;
+
+pub use cells::{Cells, Cursor};
+pub use decode::{Decoder, Target};
+pub use encode::{CopyFormat, Encoder};
+pub use partial::State;
+pub use wire_type::{has_binary_form, is_integer, is_string, reads_from_binary};

@@ -1,0 +1,198 @@
+//! UPDATE and DELETE of rows that were read first, one pipelined statement for each.
+
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use super::writer::{self, Writer};
+use crate::{
+    codec::{Cells, Encoder},
+    options::Column,
+    pg::{Result, executor::Slot, node::CmdType, types},
+    plan::targets,
+    query::{Action, Expr, Modify, Printer, With},
+    remote::{Effect, Request},
+    ship::Table,
+};
+
+pub struct Changer {
+    table: Rc<Table>,
+    is_update: bool,
+    returning: Vec<Expr>,
+    /// What identifies a row: the remote column, and the plan's junk column that holds its value.
+    identity: Vec<(String, Option<i16>, Encoder)>,
+    /// One for each of the table's columns.
+    encoders: Vec<Encoder>,
+    named: Vec<i16>,
+    /// The old row, if a BEFORE trigger may change columns that the statement does not name.
+    old_row: Option<i16>,
+    /// A join can yield a row twice. Its ctid is dead the second time, but its key is not.
+    keys_seen: Option<HashSet<Vec<u8>>>,
+    statements: HashMap<Form, Rc<str>>,
+}
+
+/// What one row's statement looks like.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Form {
+    /// Positions among the table's columns, and whether each is set to DEFAULT.
+    set: Vec<(usize, bool)>,
+    null_keys: Vec<usize>,
+}
+
+impl Changer {
+    pub fn new(writer: &Writer, table: &Rc<Table>, returning: Vec<Expr>) -> Self {
+        let (estate, plan) =
+            (writer.parent.plan_state().estate(), writer.parent.plan().expect("it has a plan"));
+        let part = |sql: &str, junk: &str, type_id| {
+            (sql.to_owned(), plan.junk_column(junk), Encoder::new(type_id, estate.memory()))
+        };
+        let keys: Vec<_> = table
+            .foreign
+            .keys()
+            .map(|key| part(&key.sql, &targets::key_name(key), key.local.type_id))
+            .collect();
+        let is_update = writer.operation == CmdType::CMD_UPDATE;
+        let may_change_more = is_update && writer.target.has_before_row_trigger(writer.operation);
+        Self {
+            keys_seen: (!keys.is_empty()).then(HashSet::new),
+            identity: match keys.is_empty() {
+                true => vec![
+                    part("ctid", targets::CTID, types::TID),
+                    part("tableoid", targets::TABLE_OID, types::OID),
+                ],
+                false => keys,
+            },
+            encoders: table
+                .foreign
+                .columns
+                .iter()
+                .map(|column| Encoder::new(column.local.type_id, estate.memory()))
+                .collect(),
+            named: if is_update { writer.target.updated_columns(estate) } else { Vec::new() },
+            old_row: plan.junk_column("wholerow").filter(|_| may_change_more),
+            statements: HashMap::new(),
+            table: table.clone(),
+            is_update,
+            returning,
+        }
+    }
+
+    pub fn add(&mut self, writer: &Writer, row: Slot, plan_row: Slot) -> Result<()> {
+        let (mut form, mut params) = (Form::default(), Cells::default());
+        for (position, (_, junk, encoder)) in self.identity.iter_mut().enumerate() {
+            match plan_row.get(junk.expect("the plan identifies its rows")) {
+                None => form.null_keys.push(position),
+                value => encoder.push(value, &mut params),
+            }
+        }
+        let identity = || {
+            [
+                params.as_bytes(),
+                &form.null_keys.iter().map(|position| *position as u8).collect::<Vec<_>>(),
+            ]
+            .concat()
+        };
+        let may_repeat = writer.parent.plan().is_some_and(|plan| !plan.row_marks().is_empty());
+        if may_repeat && self.keys_seen.as_mut().is_some_and(|seen| !seen.insert(identity())) {
+            return Ok(());
+        }
+        let old_row = self.old_row.and_then(|attnum| plan_row.get(attnum));
+        let has_remote_defaults =
+            self.table.foreign.columns.iter().any(|column| column.has_remote_default);
+        let defaults = if has_remote_defaults {
+            writer.given_as_default(Some(plan_row))
+        } else {
+            Some(Vec::new())
+        };
+        for (position, column) in
+            self.table.foreign.columns.iter().enumerate().filter(|_| self.is_update)
+        {
+            let (attnum, value) = (column.local.number, row.get(column.local.number));
+            // Naming a column that has not changed would keep the remote from pruning its indexes.
+            let is_named = self.named.contains(&attnum);
+            if !is_named
+                && (column.local.is_generated
+                    || !old_row.is_some_and(|old| column.local.differs(old, value)))
+            {
+                continue;
+            }
+            let is_default = column.local.is_generated
+                || is_named && self.takes_default(column, value.is_none(), &defaults)?;
+            form.set.push((position, is_default));
+            if !is_default {
+                self.encoders[position].push(value, &mut params);
+            }
+        }
+        let (bytes, sql) = (params.as_bytes().len(), self.sql(form));
+        let ticket = writer.submit(Request { params, ..writer.request(Effect::Write, sql) })?;
+        writer.track(ticket, bytes, true)
+    }
+
+    fn takes_default(
+        &self,
+        column: &Column,
+        is_null: bool,
+        defaults: &Option<Vec<i16>>,
+    ) -> Result<bool> {
+        match defaults {
+            _ if !column.has_remote_default => Ok(false),
+            Some(defaults) => {
+                Ok(defaults.contains(&column.local.number) && (is_null || self.old_row.is_none()))
+            }
+            None if is_null || column.local.has_default => {
+                Err(writer::unmarked_default(&self.table, &column.local.name))
+            }
+            None => Ok(false),
+        }
+    }
+
+    fn sql(&mut self, form: Form) -> Rc<str> {
+        if let Some(sql) = self.statements.get(&form) {
+            return sql.clone();
+        }
+        let mut numbers = 1..;
+        let mut param = || Expr::Numbered(numbers.next().expect("numbers do not end"));
+        let condition = |(position, (name, ..)): (usize, &(String, _, _))| match Expr::column(
+            &self.table.alias,
+            name,
+        ) {
+            column if form.null_keys.contains(&position) => column.postfix("IS NULL"),
+            column => column.infix("=", param()),
+        };
+        let conditions = self.identity.iter().enumerate().map(condition).collect();
+        let assign = |(position, is_default): &(usize, bool)| {
+            (
+                self.table.foreign.columns[*position].sql.clone(),
+                if *is_default { Expr::DEFAULT } else { param() },
+            )
+        };
+        let action = if self.is_update {
+            Action::Update(form.set.iter().map(assign).collect())
+        } else {
+            Action::Delete
+        };
+        let (table, returning) = (self.table.sql(), self.returning.clone());
+        let modify = Modify {
+            with: With::default(),
+            table,
+            action,
+            from: Vec::new(),
+            conditions,
+            returning,
+        };
+        self.statements.entry(form).or_insert(Printer::default().modify(&modify).sql.into()).clone()
+    }
+
+    pub fn sample_sql(&mut self) -> Rc<str> {
+        let named = self
+            .table
+            .foreign
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| self.named.contains(&column.local.number));
+        let set = named.map(|(position, column)| (position, column.local.is_generated)).collect();
+        self.sql(Form { set, null_keys: Vec::new() })
+    }
+}

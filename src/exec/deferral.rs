@@ -1,0 +1,295 @@
+//! Counts and returns the rows of a statement's writes, once the remote has answered for them.
+//!
+//! The executor counts a row as soon as the wrapper takes it, which would mean a round trip for
+//! each. So writers tell it that they wrote nothing, and the ModifyTable node is wrapped: before it
+//! reports its end, every reply is awaited, counted and put through RETURNING, in order.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, VecDeque},
+    rc::{Rc, Weak},
+};
+
+use super::writer::Writer;
+use crate::{
+    options::Mapping,
+    pg::{
+        Backend, Error, Result, SqlState,
+        executor::{ModifyTableState, PlanState, QueryDesc, RowStore, Slot},
+    },
+    plan::private::Notes,
+    remote::{
+        Ticket, pool,
+        wait::{self, Patience},
+    },
+};
+
+/// Statements leave in groups of this many, so that the remote works while more are prepared.
+const STATEMENTS_PER_DISPATCH: usize = 128;
+const MAX_STATEMENTS_IN_FLIGHT: usize = 4096;
+/// Bounds what is in flight, and apart from that, what all of a statement's writers hold back.
+const MAX_BYTES: usize = 16 << 20;
+
+static MODIFICATIONS: Backend<BTreeMap<usize, Weak<Modification>>> = Backend::new(BTreeMap::new());
+
+/// The writes of one ModifyTable node, or of one COPY.
+pub struct Modification {
+    state: ModifyTableState,
+    pub defers: bool,
+    writers: RefCell<Vec<Weak<Writer>>>,
+    writers_by_mapping: RefCell<BTreeMap<u32, usize>>,
+    last_writer: Cell<usize>,
+    in_flight: RefCell<VecDeque<Sent>>,
+    bytes_in_flight: Cell<usize>,
+    pub bytes_held: Cell<usize>,
+    undispatched: Cell<usize>,
+    count: Cell<u64>,
+    /// The results of RETURNING that have not been passed on yet.
+    returned: RefCell<Option<RowStore>>,
+    held: RefCell<Option<RowStore>>,
+    has_deferred: Cell<bool>,
+}
+
+pub struct Sent {
+    pub writer: Rc<Writer>,
+    pub ticket: Ticket,
+    pub bytes: usize,
+    /// It changes the row that a key identifies.
+    pub at_most_one: bool,
+}
+
+impl Sent {
+    /// Waits for the statement, and gives the number of rows that it wrote.
+    pub fn verify(&self) -> Result<u64> {
+        let count = self.ticket.finish()?.count();
+        if self.at_most_one && count > 1 {
+            let name = self.writer.target.relation().name();
+            return Err(Error::new(
+                SqlState::CARDINALITY_VIOLATION,
+                format!("key of foreign table \"{name}\" matches {count} rows"),
+            )
+            .hint("The columns with the option key must together identify one row."));
+        }
+        Ok(count)
+    }
+}
+
+/// Whether the statement may route rows to our tables, for which no node has been begun yet.
+pub fn routes_to_our_tables(query: QueryDesc) -> bool {
+    query.modifications().any(|state| state.plan().and_then(Notes::of).is_some())
+}
+
+pub fn take_over(node: PlanState, has_parameterized_scan: bool) {
+    let Some(state) = node.as_modify_table() else { return };
+    let has_writer = state.result_relations().any(|target| target.private::<Writer>().is_some());
+    if !has_writer
+        && (state.plan().and_then(Notes::of).is_none()
+            || state.result_relations().all(|target| target.ri_usesFdwDirectModify))
+    {
+        return;
+    }
+    let modification = Modification::create(state, true);
+    node.intercept(Rc::new(move |inner| modification.next_returned(inner)));
+    // A scan that is sent again and again would see this statement's own writes, so all the rows
+    // are read before the first is written.
+    if has_parameterized_scan {
+        let (input, store) = (node.children()[0], RefCell::new(None::<RowStore>));
+        input.intercept(Rc::new(move |inner| {
+            if store.borrow().is_none() {
+                let mut rows = RowStore::for_output_of(input);
+                std::iter::from_fn(inner).for_each(|row| rows.push(row));
+                store.replace(Some(rows));
+            }
+            Ok(store.borrow_mut().as_mut().and_then(RowStore::pop))
+        }));
+    }
+}
+
+impl Modification {
+    fn create(state: ModifyTableState, defers: bool) -> Rc<Self> {
+        let (writers, writers_by_mapping, last_writer, in_flight, returned) = Default::default();
+        let (bytes_in_flight, bytes_held, undispatched, count, held, has_deferred) =
+            Default::default();
+        let modification = Rc::new(Self {
+            state,
+            defers,
+            writers,
+            writers_by_mapping,
+            last_writer,
+            in_flight,
+            bytes_in_flight,
+            bytes_held,
+            undispatched,
+            count,
+            returned,
+            held,
+            has_deferred,
+        });
+        state.plan_state().estate().memory().attach(Rc::new(Owner(modification.clone())));
+        MODIFICATIONS.borrow_mut().insert(state.address(), Rc::downgrade(&modification));
+        modification
+    }
+
+    pub fn of(state: ModifyTableState) -> Rc<Self> {
+        let known = MODIFICATIONS.borrow().get(&state.address()).and_then(Weak::upgrade);
+        known.unwrap_or_else(|| Self::create(state, false))
+    }
+
+    pub fn add_writer(&self, writer: Weak<Writer>, mapping: &Mapping) {
+        self.writers.borrow_mut().push(writer);
+        *self.writers_by_mapping.borrow_mut().entry(mapping.id.into()).or_default() += 1;
+    }
+
+    pub fn shares_connection(&self, mapping: &Mapping) -> bool {
+        self.writers_by_mapping.borrow().get(&mapping.id.into()).is_some_and(|writers| *writers > 1)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count.get()
+    }
+
+    /// RETURNING gives rows in the order that they were written, across partitions too.
+    pub fn switch_to(&self, writer: &Writer) -> Result<()> {
+        self.has_deferred.set(true);
+        let previous = self.last_writer.replace(writer.target.address());
+        if previous != writer.target.address() && writer.target.has_returning() {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn track(&self, sent: Sent) {
+        self.bytes_in_flight.update(|bytes| bytes + sent.bytes);
+        self.undispatched.update(|count| count + 1 + sent.bytes / 128);
+        self.in_flight.borrow_mut().push_back(sent);
+    }
+
+    pub fn take_last(&self) -> Option<Sent> {
+        self.in_flight
+            .borrow_mut()
+            .pop_back()
+            .inspect(|sent| self.bytes_in_flight.update(|bytes| bytes - sent.bytes))
+    }
+
+    fn flush(&self) -> Result<()> {
+        let writers: Vec<_> = self.writers.borrow().iter().filter_map(Weak::upgrade).collect();
+        writers.iter().try_for_each(|writer| writer.flush())
+    }
+
+    /// Sends what is due, takes in the replies that have come, and waits if too much is in flight.
+    pub fn keep_up(&self) -> Result<()> {
+        if self.bytes_held.get() > MAX_BYTES {
+            self.flush()?;
+        }
+        if self.undispatched.get() < STATEMENTS_PER_DISPATCH {
+            return Ok(());
+        }
+        self.undispatched.set(0);
+        for connection in pool::in_transaction() {
+            connection.dispatch();
+            if !connection.is_backed_up() {
+                wait::poll(&connection)?;
+            }
+        }
+        self.reap(|in_flight| {
+            in_flight.len() > MAX_STATEMENTS_IN_FLIGHT || self.bytes_in_flight.get() > MAX_BYTES
+        })
+    }
+
+    /// Waits for every write so far.
+    pub fn settle(&self) -> Result<()> {
+        self.flush()?;
+        let mut connections: Vec<_> =
+            self.in_flight.borrow().iter().map(|sent| sent.ticket.connection.clone()).collect();
+        connections.sort_by_key(Rc::as_ptr);
+        connections.dedup_by_key(|connection| Rc::as_ptr(connection));
+        // Waiting on one connection at a time would leave the others' data unsent.
+        while connections.len() > 1 && !self.in_flight.borrow().is_empty() {
+            let oldest_ended =
+                || self.in_flight.borrow().front().is_none_or(|sent| sent.ticket.has_ended());
+            if !wait::until(&connections, Patience::Interruptible, oldest_ended)? {
+                break;
+            }
+            self.reap(|_| false)?;
+        }
+        self.reap(|_| true)
+    }
+
+    /// Counts the statements that have ended, oldest first, waiting for them while `must_wait`.
+    fn reap(&self, must_wait: impl Fn(&VecDeque<Sent>) -> bool) -> Result<()> {
+        loop {
+            let mut in_flight = self.in_flight.borrow_mut();
+            let is_due = must_wait(&in_flight);
+            let Some(sent) = in_flight.pop_front_if(|sent| is_due || sent.ticket.has_ended())
+            else {
+                return Ok(());
+            };
+            drop(in_flight);
+            self.bytes_in_flight.update(|bytes| bytes - sent.bytes);
+            let count = sent.verify()?;
+            self.count.update(|total| total + count);
+            if self.defers && self.state.canSetTag {
+                self.state.plan_state().estate().add_processed(count);
+            }
+            self.read_returned(&sent)?;
+        }
+    }
+
+    fn read_returned(&self, Sent { writer, ticket, .. }: &Sent) -> Result<()> {
+        let (prepared, estate) = (writer.prepared()?, self.state.plan_state().estate());
+        let mut reader = prepared.reader.borrow_mut();
+        while reader.has_row()
+            || writer.target.has_returning() && reader.refill(ticket)? && reader.bind(ticket)?
+        {
+            let (row, context) =
+                (writer.target.returning_slot(estate), self.state.plan_state().context());
+            context.reset();
+            context.memory().run(|| reader.read(row, false));
+            self.keep_returned(writer.target.project_returning(row));
+        }
+        Ok(())
+    }
+
+    fn keep_returned(&self, row: Slot) {
+        let mut returned = self.returned.borrow_mut();
+        returned.get_or_insert_with(|| RowStore::for_output_of(self.state.plan_state())).push(row);
+    }
+
+    fn pop_returned(&self) -> Option<Slot> {
+        self.returned.borrow_mut().as_mut().and_then(RowStore::pop)
+    }
+
+    /// Stands in for the ModifyTable node, which `inner` runs until it has a row to return.
+    fn next_returned(&self, inner: &dyn Fn() -> Option<Slot>) -> Result<Option<Slot>> {
+        if let Some(row) = self.pop_returned() {
+            return Ok(Some(row));
+        }
+        match inner() {
+            None => self.settle()?,
+            Some(row) if !self.has_deferred.replace(false) => return Ok(Some(row)),
+            // A row of a local partition must wait for those that were written before it.
+            Some(row) => {
+                let mut held = self.held.borrow_mut();
+                let held =
+                    held.get_or_insert_with(|| RowStore::for_output_of(self.state.plan_state()));
+                held.push(row);
+                self.settle()?;
+                held.pop().into_iter().for_each(|row| self.keep_returned(row));
+            }
+        }
+        Ok(self.pop_returned())
+    }
+}
+
+/// Ends a modification with its statement's memory. Its writers and it refer to each other.
+struct Owner(Rc<Modification>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        MODIFICATIONS.borrow_mut().remove(&self.0.state.address());
+        if let Ok(mut in_flight) = self.0.in_flight.try_borrow_mut() {
+            in_flight.clear();
+        }
+    }
+}

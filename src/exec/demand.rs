@@ -1,0 +1,195 @@
+//! Works out, as a statement starts to run, how each of its foreign scans will be consumed.
+
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    rc::{Rc, Weak},
+};
+
+use super::{
+    deferral,
+    direct::DirectModify,
+    node::{Launch, Siblings},
+    scan::Scan,
+};
+use crate::{
+    pg::{
+        self, Backend,
+        executor::{Consumer, EState, LimitState, PlanState, QueryDesc},
+    },
+    remote::order,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Demand {
+    /// It may be abandoned at any row.
+    Partial,
+    /// If a second row is asked for, they all will be.
+    WholeOnceBegun,
+    /// It is read to its end, by turns with other scans.
+    Interleaved,
+    Whole,
+}
+
+/// The statements that have nodes of ours, and whether their plans have been walked.
+static STATEMENTS: Backend<BTreeMap<usize, bool>> = Backend::new(BTreeMap::new());
+
+pub fn register(estate: EState) {
+    struct Registration(usize);
+    impl Drop for Registration {
+        fn drop(&mut self) {
+            STATEMENTS.borrow_mut().remove(&self.0);
+            order::forget(self.0);
+        }
+    }
+    if !STATEMENTS.borrow().contains_key(&estate.address()) {
+        estate.memory().attach(Rc::new(Registration(estate.address())));
+        STATEMENTS.borrow_mut().insert(estate.address(), false);
+    }
+}
+
+/// Called each time that the executor is asked for rows: for all of them, or for some.
+pub fn before_run(query: QueryDesc, to_end: bool) {
+    let estate = query.estate();
+    if deferral::routes_to_our_tables(query) {
+        register(estate);
+    }
+    let Some(was_walked) = STATEMENTS
+        .borrow_mut()
+        .get_mut(&estate.address())
+        .map(|walked| std::mem::replace(walked, true))
+    else {
+        return;
+    };
+    if was_walked && !to_end {
+        return;
+    }
+    // A plan can hold scans that nothing leads to. Only those that the walk finds are to be opened.
+    if !was_walked {
+        order::forget(estate.address());
+    }
+    let mut walk =
+        Walk { is_first: !was_walked, has_parameterized_scan: false, modifications: Vec::new() };
+    let demand = if to_end { Demand::Whole } else { Demand::Partial };
+    walk.visit(query.top(), Use { demand, is_repeated: false, limit: None });
+    for modification in walk.modifications.into_iter().filter(|_| !was_walked) {
+        deferral::take_over(modification, walk.has_parameterized_scan);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    demand: Demand,
+    is_repeated: bool,
+    limit: Option<LimitState>,
+}
+
+struct Walk {
+    is_first: bool,
+    has_parameterized_scan: bool,
+    modifications: Vec<PlanState>,
+}
+
+impl Walk {
+    /// Gives the foreign node that starts as soon as this one does, if there is one.
+    fn visit(&mut self, node: PlanState, used: Use) -> Option<Rc<dyn Launch>> {
+        pg::check_stack_depth();
+        for (subplan, reads_all, is_repeated) in node.subplans() {
+            let demand = if reads_all { Demand::Whole } else { Demand::Partial };
+            self.visit(
+                subplan,
+                Use { demand, is_repeated: is_repeated || used.is_repeated, limit: None },
+            );
+        }
+        if let Some(state) = node.as_foreign_scan() {
+            if let Some(modify) = state.private::<DirectModify>() {
+                return Some(modify);
+            }
+            let scan = state.private::<Scan>()?;
+            if self.is_first {
+                scan.open_before_writes();
+            }
+            scan.demand.set(used.demand);
+            scan.limit.set(used.limit);
+            self.has_parameterized_scan |= scan.is_parameterized();
+            if used.is_repeated {
+                scan.keep_rows_for_rescans();
+            }
+            return Some(scan);
+        }
+        let with = |demand: Demand| Use { demand, limit: None, ..used };
+        let (children, consumer) = (node.children(), node.consumer());
+        let mut launchers = Vec::new();
+        for (position, child) in children.iter().enumerate() {
+            let child_use = match (consumer, position) {
+                (Consumer::Blocking | Consumer::Modify, _) => with(Demand::Whole),
+                (Consumer::PassThrough | Consumer::Append, _) => used,
+                (Consumer::Streaming, _) => with(used.demand),
+                (Consumer::Limit(limit), _) => Use { limit: Some(limit), ..with(Demand::Partial) },
+                (Consumer::MergeAppend, _) => with(used.demand.at_most(Demand::Interleaved)),
+                // It gives up after one outer row if the hash table turns out to be empty.
+                (Consumer::HashJoin, 0) => with(used.demand.at_most(Demand::WholeOnceBegun)),
+                (Consumer::HashJoin, _) => with(Demand::Whole),
+                (Consumer::NestedLoop { .. } | Consumer::Custom, 0) => {
+                    with(used.demand.at_most(Demand::Interleaved))
+                }
+                (Consumer::NestedLoop { stops_at_first_match: false }, _) => {
+                    Use { is_repeated: true, ..with(used.demand.whole_or_partial()) }
+                }
+                (Consumer::Custom, _) => with(used.demand.whole_or_partial()),
+                (Consumer::MergeJoin, _) => with(Demand::Partial),
+                (Consumer::NestedLoop { .. } | Consumer::Unknown, _) => {
+                    Use { is_repeated: true, ..with(Demand::Partial) }
+                }
+            };
+            // A node that keeps its input is not asked for it again, unless parameters change.
+            let is_repeated =
+                child_use.is_repeated && (!node.keeps_its_input() || child.has_parameters());
+            launchers.push(self.visit(*child, Use { is_repeated, ..child_use }));
+        }
+        match consumer {
+            Consumer::Modify => self.modifications.push(node),
+            Consumer::Append if used.demand >= Demand::WholeOnceBegun || node.is_async_append() => {
+                self.group(node, launchers)
+            }
+            Consumer::MergeAppend => self.group(node, launchers),
+            Consumer::Blocking | Consumer::PassThrough | Consumer::Streaming
+                if node.always_runs_its_input() =>
+            {
+                return launchers.pop().flatten().filter(|_| children.len() == 1);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn group(&self, parent: PlanState, launchers: Vec<Option<Rc<dyn Launch>>>) {
+        let eager = launchers
+            .into_iter()
+            .zip(0..)
+            .filter_map(|(launcher, position)| Some((position, launcher?)));
+        let eager: Vec<_> =
+            eager.filter(|(_, launcher)| launcher.node().plan.may_run_concurrently).collect();
+        if self.is_first && eager.len() > 1 {
+            let members = eager
+                .iter()
+                .map(|(position, launcher)| (*position, Rc::downgrade(launcher) as Weak<_>))
+                .collect();
+            let siblings = Rc::new(Siblings { parent, members, is_launching: Cell::new(false) });
+            eager.iter().for_each(|(_, launcher)| {
+                _ = launcher.node().siblings.replace(Some(siblings.clone()))
+            });
+        }
+    }
+}
+
+impl Demand {
+    fn at_most(self, cap: Self) -> Self {
+        if self < cap { self } else { cap }
+    }
+
+    /// For the inner side of a join, which is read to its end between two outer rows.
+    fn whole_or_partial(self) -> Self {
+        if self >= Self::Interleaved { Self::Whole } else { Self::Partial }
+    }
+}

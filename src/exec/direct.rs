@@ -1,0 +1,112 @@
+//! A Foreign Scan that is a whole INSERT, UPDATE or DELETE.
+//!
+//! The statement runs when the node is first asked for a row, never when it begins. So a plain
+//! EXPLAIN changes nothing, a pruned partition is left alone, and EXPLAIN ANALYZE charges the time
+//! to this node.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::{
+    Reader, demand,
+    node::{Launch, RemoteNode},
+};
+use crate::{
+    pg::{
+        Result,
+        executor::{ForeignScanState, Slot},
+    },
+    remote::{Connection, Effect, Ticket},
+};
+
+pub struct DirectModify {
+    pub node: RemoteNode,
+    reader: RefCell<Reader>,
+    stage: RefCell<Stage>,
+}
+
+enum Stage {
+    Unsent,
+    Sent(Ticket),
+    Done,
+}
+
+impl DirectModify {
+    pub fn begin(state: ForeignScanState) {
+        let (mut node, estate) = (RemoteNode::new(state), state.plan_state().estate());
+        let reader = Reader::new(std::mem::take(&mut node.plan.columns), false, estate.memory());
+        demand::register(estate);
+        state.set_private(Rc::new(Self {
+            node,
+            reader: RefCell::new(reader),
+            stage: RefCell::new(Stage::Unsent),
+        }));
+    }
+
+    /// Gives a row for each that RETURNING has, and counts them all.
+    fn next(&self) -> Result<Slot> {
+        let (state, slot) = (self.node.state, self.node.state.scan_slot());
+        let (estate, target) = (state.plan_state().estate(), state.result_relation());
+        self.node.launch_siblings()?;
+        self.submit()?;
+        let Stage::Sent(ticket) = &*self.stage.borrow() else { return Ok(slot.clear()) };
+        let mut reader = self.reader.borrow_mut();
+        if !reader.has_row() && !(reader.refill(ticket)? && reader.bind(ticket)?) {
+            return Ok(slot.clear());
+        }
+        let returned = target.returning_slot(estate);
+        slot.start_row();
+        returned.start_row();
+        reader.decode(|column, value| {
+            if column.is_returned { returned } else { slot }.set(column.attnum, value)
+        });
+        slot.finish_row();
+        returned.finish_row();
+        target.offer_for_returning(returned);
+        estate.add_processed(self.node.plan.sets_tag.into());
+        Ok(slot)
+    }
+
+    /// Counts the rows of a statement with no RETURNING, once it has ended.
+    fn finish(&self) -> Result<()> {
+        let Stage::Sent(ticket) = self.stage.replace(Stage::Done) else { return Ok(()) };
+        let (state, count) = (self.node.state, ticket.finish()?.count());
+        if !state.result_relation().has_returning() {
+            state.plan_state().estate().add_processed(if self.node.plan.sets_tag {
+                count
+            } else {
+                0
+            });
+            state.plan_state().count_rows(count);
+        }
+        Ok(())
+    }
+
+    pub fn iterate(&self) -> Result<Slot> {
+        let slot = self.next()?;
+        if slot.is_empty() {
+            self.finish()?;
+        }
+        Ok(slot)
+    }
+
+    /// Running the statement again would change the rows again. No plan should ever ask for that.
+    pub fn rescan(&self) {
+        panic!("a pushed-down INSERT, UPDATE or DELETE cannot be rescanned");
+    }
+}
+
+impl Launch for DirectModify {
+    fn node(&self) -> &RemoteNode {
+        &self.node
+    }
+
+    fn submit(&self) -> Result<Option<Rc<Connection>>> {
+        if !matches!(*self.stage.borrow(), Stage::Unsent) {
+            return Ok(None);
+        }
+        let request = self.node.request(Effect::Write);
+        let connection = self.node.connection()?;
+        self.stage.replace(Stage::Sent(connection.submit(request)?));
+        Ok(Some(connection))
+    }
+}

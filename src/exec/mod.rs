@@ -1,0 +1,21 @@
+//! The executor's side: scans, lookup joins and writes.
+
+pub mod append;
+mod bulk;
+mod change;
+mod deferral;
+mod demand;
+pub mod direct;
+pub mod explain;
+mod fetch;
+mod insert;
+pub mod lookup;
+mod node;
+mod reader;
+mod recording;
+pub mod scan;
+mod upsert;
+pub mod writer;
+
+pub use demand::before_run;
+pub use reader::Reader;

@@ -1,0 +1,139 @@
+//! What every Foreign Scan node has, whether it reads or writes.
+
+use std::{cell::RefCell, rc::Rc};
+
+use crate::{
+    codec::{Cells, Encoder},
+    options::Mapping,
+    pg::{
+        Result, catalog,
+        executor::{Expression, ForeignScanState, PlanState},
+        transaction::{self, Subtransaction},
+    },
+    plan::private::{self, ScanPlan},
+    remote::{Connection, Effect, Meter, Request, pool},
+};
+
+pub struct RemoteNode {
+    pub state: ForeignScanState,
+    pub plan: ScanPlan,
+    pub mapping: Rc<Mapping>,
+    pub meter: Meter,
+    pub siblings: RefCell<Option<Rc<Siblings>>>,
+    sql: Rc<str>,
+    owner: Subtransaction,
+    inputs: Parameters,
+}
+
+impl RemoteNode {
+    /// Connects to nothing: the node may be pruned, or never be reached.
+    pub fn new(state: ForeignScanState) -> Self {
+        let plan: ScanPlan = private::decode(state.scan().private());
+        let role = plan.check_as.map_or_else(catalog::current_user, Into::into);
+        Self {
+            mapping: Mapping::get(role, plan.server.into()),
+            meter: Meter::default(),
+            siblings: RefCell::default(),
+            sql: plan.statement.sql.as_str().into(),
+            owner: transaction::current_subtransaction(),
+            inputs: Parameters::new(state.plan_state(), state.scan().exprs()),
+            state,
+            plan,
+        }
+    }
+
+    pub fn statement(&self) -> usize {
+        self.state.plan_state().estate().address()
+    }
+
+    pub fn connection(&self) -> Result<Rc<Connection>> {
+        pool::get(&self.mapping)
+    }
+
+    /// The statement, with the current values of its parameters.
+    pub fn request(&self, effect: Effect) -> Request {
+        Request {
+            params: self.inputs.evaluate(),
+            binary: self.plan.statement.binary,
+            needs_local_zone: self.plan.statement.needs_local_zone,
+            owner: self.owner,
+            statement: self.statement(),
+            meter: Some(self.meter.clone()),
+            ..Request::new(effect, self.sql.clone())
+        }
+    }
+
+    /// Starts the nodes beside this one, the first time that any of them is asked for a row.
+    pub fn launch_siblings(&self) -> Result<()> {
+        let siblings = self.siblings.borrow().clone();
+        siblings.map_or(Ok(()), |siblings| siblings.launch())
+    }
+}
+
+/// Local expressions whose values are sent.
+pub struct Parameters {
+    parent: PlanState,
+    inputs: Vec<(Expression, RefCell<Encoder>)>,
+}
+
+impl Parameters {
+    pub fn new(parent: PlanState, exprs: impl IntoIterator<Item = crate::pg::node::Node>) -> Self {
+        let memory = parent.estate().memory();
+        let prepare = |expr| {
+            (
+                Expression::new(expr, parent),
+                RefCell::new(Encoder::new(crate::pg::node::Node::type_id(expr), memory)),
+            )
+        };
+        Self { parent, inputs: memory.run(|| exprs.into_iter().map(prepare).collect()) }
+    }
+
+    pub fn evaluate(&self) -> Cells {
+        let mut cells = Cells::default();
+        for (expression, encoder) in &self.inputs {
+            let context = self.parent.context();
+            let value = expression.evaluate(context);
+            context.memory().run(|| encoder.borrow_mut().push(value, &mut cells));
+        }
+        cells
+    }
+}
+
+/// A node that can be started ahead of its turn.
+pub trait Launch {
+    fn node(&self) -> &RemoteNode;
+    /// Submits its statement, unless it has, and gives the connection to dispatch.
+    fn submit(&self) -> Result<Option<Rc<Connection>>>;
+}
+
+/// The nodes under one Append or Merge Append. They connect and start together.
+pub struct Siblings {
+    pub parent: PlanState,
+    /// With their positions among the parent's children.
+    pub members: Vec<(u32, std::rc::Weak<dyn Launch>)>,
+    pub is_launching: std::cell::Cell<bool>,
+}
+
+impl Siblings {
+    fn launch(&self) -> Result<()> {
+        if self.is_launching.replace(true) {
+            return Ok(());
+        }
+        let unpruned =
+            self.members.iter().filter(|(position, _)| self.parent.will_run_child(*position));
+        let mut members: Vec<_> = unpruned.filter_map(|(_, member)| member.upgrade()).collect();
+        // One whose parameters have changed is about to be rescanned, which would discard its rows.
+        members.retain(|member| !member.node().state.plan_state().awaits_rescan());
+        launch_all(&members)
+    }
+}
+
+pub fn launch_all(members: &[Rc<dyn Launch>]) -> Result<()> {
+    pool::open_together(members.iter().map(|member| &member.node().mapping));
+    let connections = members.iter().map(|member| member.submit()).collect::<Result<Vec<_>>>()?;
+    for connection in connections.into_iter().flatten() {
+        connection.probe_writes();
+        connection.dispatch();
+    }
+    Ok(())
+}

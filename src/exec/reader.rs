@@ -1,0 +1,106 @@
+//! Reads the rows of a reply into slots.
+
+use std::rc::Rc;
+
+use crate::{
+    catalog,
+    codec::{Cells, Cursor, Decoder, Target},
+    pg::{Datum, Oid, Result, executor::Slot, memory::Memory},
+    plan::private::Fetched,
+    remote::Ticket,
+    ship::REMOTE_TABLE_OID,
+};
+
+pub struct Reader {
+    pub columns: Rc<[Fetched]>,
+    pub binary: bool,
+    pub rows: Cells,
+    position: Cursor,
+    /// It holds for as long as the remote sends these types.
+    decoder: Option<(Vec<Oid>, Decoder)>,
+    memory: Memory,
+}
+
+impl Reader {
+    /// `memory` must last as long as the reader.
+    pub fn new(columns: Vec<Fetched>, binary: bool, memory: Memory) -> Self {
+        Self {
+            columns: columns.into(),
+            binary,
+            rows: Cells::default(),
+            position: Cursor::default(),
+            decoder: None,
+            memory,
+        }
+    }
+
+    #[inline]
+    pub fn has_row(&self) -> bool {
+        !self.rows.ends_at(self.position)
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.rewind();
+    }
+
+    pub fn rewind(&mut self) {
+        self.position = Cursor::default();
+    }
+
+    /// Takes the ticket's next rows, and gives false after its last.
+    pub fn refill(&mut self, ticket: &Ticket) -> Result<bool> {
+        self.rewind();
+        ticket.next_rows(&mut self.rows)
+    }
+
+    /// Prepares to read the ticket's rows. Gives false if they came in a binary form unknown here.
+    pub fn bind(&mut self, ticket: &Ticket) -> Result<bool> {
+        if self.decoder.as_ref().is_some_and(|(bound, _)| ticket.has_column_types(bound)) {
+            return Ok(true);
+        }
+        let target = |column: &Fetched| Target {
+            type_id: column.type_id.into(),
+            typmod: column.typmod,
+            allows_null: column.is_derived,
+            state: column.state,
+        };
+        let targets: Vec<_> = self.columns.iter().map(target).collect();
+        let (types, columns) = (ticket.column_types(), self.columns.clone());
+        let describe = move |index: usize| columns[index].description.clone();
+        let decoder = Decoder::new(&targets, &types, self.binary, self.memory, describe)?;
+        if self.binary && decoder.as_ref().is_none_or(Decoder::converts) {
+            catalog::forget(ticket.connection.mapping.id);
+        }
+        self.decoder = decoder.map(|decoder| (types, decoder));
+        Ok(self.decoder.is_some())
+    }
+
+    pub fn skip(&mut self) {
+        (0..self.columns.len().max(1)).for_each(|_| _ = self.rows.read(&mut self.position));
+    }
+
+    /// Decodes the next row into the current memory context.
+    #[inline]
+    pub fn decode(&mut self, mut store: impl FnMut(&Fetched, Option<Datum>)) {
+        let (_, decoder) = self.decoder.as_mut().expect("the reader is bound");
+        let columns = &*self.columns;
+        decoder
+            .decode(&self.rows, &mut self.position, |index, value| store(&columns[index], value));
+    }
+
+    /// Makes the next row the slot's. Attributes that were not fetched are NULL.
+    #[inline]
+    pub fn read(&mut self, slot: Slot, as_heap_tuple: bool) {
+        let mut remote_table = None;
+        slot.start_row();
+        self.decode(|column, value| match column.attnum {
+            REMOTE_TABLE_OID => remote_table = value,
+            attnum => slot.set(attnum, value),
+        });
+        slot.finish_row();
+        if as_heap_tuple {
+            slot.form_heap_tuple(remote_table);
+        }
+    }
+}

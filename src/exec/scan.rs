@@ -1,0 +1,273 @@
+//! A Foreign Scan that reads.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::{Rc, Weak},
+};
+
+use super::{
+    Reader,
+    demand::{self, Demand},
+    fetch::{Fetcher, Pace},
+    node::{Launch, RemoteNode},
+    recording::Recording,
+};
+use crate::{
+    codec::Cells,
+    pg::{
+        Error, Result, SqlState,
+        executor::{ForeignScanState, LimitState, Slot},
+    },
+    remote::{Connection, Effect, order},
+};
+
+pub struct Scan {
+    pub node: RemoteNode,
+    pub demand: Cell<Demand>,
+    /// The node that will stop asking for rows, if they go straight to one.
+    pub limit: Cell<Option<LimitState>>,
+    /// An Append is asking, and would rather be told that no row is ready than be kept waiting.
+    pub must_not_wait: Cell<bool>,
+    /// The arrays that a lookup join has given for its last parameters.
+    keys: RefCell<Option<Cells>>,
+    progress: RefCell<Progress>,
+}
+
+struct Progress {
+    reader: Reader,
+    fetcher: Option<Fetcher>,
+    recording: Option<Recording>,
+    has_ended: bool,
+    rows_returned: u64,
+    times_opened: u64,
+}
+
+impl Scan {
+    pub fn begin(state: ForeignScanState) {
+        let (mut node, estate) = (RemoteNode::new(state), state.plan_state().estate());
+        let reader = Reader::new(
+            std::mem::take(&mut node.plan.columns),
+            node.plan.statement.binary,
+            estate.memory(),
+        );
+        let progress = Progress {
+            reader,
+            fetcher: None,
+            recording: None,
+            has_ended: false,
+            rows_returned: 0,
+            times_opened: 0,
+        };
+        let scan = Rc::new(Self {
+            node,
+            demand: Cell::new(Demand::Partial),
+            limit: Cell::new(None),
+            must_not_wait: Cell::new(false),
+            keys: RefCell::new(None),
+            progress: RefCell::new(progress),
+        });
+        demand::register(estate);
+        scan.open_before_writes();
+        state.set_private(scan);
+    }
+
+    pub fn open_before_writes(self: &Rc<Self>) {
+        if !self.is_parameterized() {
+            order::open_before_writes(
+                self.node.mapping.id,
+                self.node.statement(),
+                Rc::downgrade(self) as Weak<_>,
+            );
+        }
+    }
+
+    /// Whether its parameters are only known as the statement runs.
+    pub fn is_parameterized(&self) -> bool {
+        self.node.plan.takes_keys
+            || self.node.state.scan().exprs().iter().any(|expr| expr.has_executor_param())
+    }
+
+    pub fn keep_rows_for_rescans(&self) {
+        let mut progress = self.progress.borrow_mut();
+        if progress.rows_returned == 0 && !self.is_parameterized() {
+            progress.recording.get_or_insert_default();
+        }
+    }
+
+    pub fn set_keys(&self, keys: Cells) {
+        self.keys.replace(Some(keys));
+    }
+
+    fn pace(&self, progress: &Progress) -> Pace {
+        let demand = match self.demand.get() {
+            Demand::WholeOnceBegun if progress.rows_returned > 0 => Demand::Interleaved,
+            demand => demand,
+        };
+        let limit = self.limit.get().filter(|_| self.node.plan.locks_rows);
+        Pace { demand, at_most: limit.and_then(LimitState::rows_wanted) }
+    }
+
+    /// `for_now` is false if the query is only being opened to take its snapshot.
+    fn open(&self, for_now: bool) -> Result<Option<Rc<Connection>>> {
+        // While the scan is busy, it has been opened or is about to be.
+        let Some(binary) = self
+            .progress
+            .try_borrow()
+            .ok()
+            .filter(|p| p.fetcher.is_none() && !p.has_ended)
+            .map(|p| p.reader.binary)
+        else {
+            return Ok(None);
+        };
+        // A parameter can be any expression, even one that uses this connection.
+        let mut request = self.node.request(Effect::Read);
+        request.binary = binary;
+        self.keys.borrow().iter().for_each(|keys| request.params.append(keys));
+        let (plan, mut progress) = (&self.node.plan, self.progress.borrow_mut());
+        if progress.fetcher.is_some() {
+            return Ok(None);
+        }
+        let is_read_whole = self.demand.get() == Demand::Whole || plan.is_bounded;
+        let stream = for_now && is_read_whole && plan.fetch_size.is_none();
+        let mut fetcher = Fetcher::open(self.node.connection()?, request, plan.fetch_size, stream)?;
+        if for_now {
+            fetcher.top_up(self.pace(&progress))?;
+        }
+        progress.times_opened += 1;
+        Ok(Some(progress.fetcher.insert(fetcher).connection.clone()))
+    }
+
+    /// Fills the node's slot, or empties it if there is no row.
+    #[inline]
+    pub fn next(&self) -> Result<Slot> {
+        let slot = self.node.state.scan_slot();
+        if !self.progress.borrow().reader.has_row() && !self.refill()? {
+            return Ok(slot.clear());
+        }
+        let mut progress = self.progress.borrow_mut();
+        progress.rows_returned += 1;
+        if progress.rows_returned == 2 && self.demand.get() == Demand::WholeOnceBegun {
+            self.is_ready(&mut progress)?;
+        }
+        progress.reader.read(slot, self.node.plan.needs_heap_tuple);
+        Ok(slot)
+    }
+
+    fn is_ready(&self, progress: &mut Progress) -> Result<bool> {
+        let pace = self.pace(progress);
+        progress.fetcher.as_mut().map_or(Ok(true), |fetcher| fetcher.is_ready(pace))
+    }
+
+    fn refill(&self) -> Result<bool> {
+        let mut progress = self.progress.borrow_mut();
+        if let Some(rows) =
+            progress.recording.as_mut().map(Recording::replay).transpose()?.flatten()
+        {
+            progress.reader.clear();
+            progress.reader.rows = rows;
+            return Ok(true);
+        }
+        if progress.has_ended {
+            return Ok(false);
+        }
+        if progress.fetcher.is_none() {
+            drop(progress);
+            self.start()?;
+            progress = self.progress.borrow_mut();
+        }
+        if self.must_not_wait.get() && !self.is_ready(&mut progress)? {
+            return Ok(false);
+        }
+        let pace = self.pace(&progress);
+        let Progress { reader, fetcher, recording, has_ended, rows_returned, .. } = &mut *progress;
+        let Some(ticket) = fetcher.as_mut().expect("the scan is open").refill(reader, pace)? else {
+            (*fetcher, *has_ended) = (None, true);
+            return Ok(false);
+        };
+        if reader.bind(ticket)? {
+            recording.iter_mut().try_for_each(|recording| recording.add(&reader.rows))?;
+            return Ok(true);
+        }
+        // A remote column has changed to a type whose binary form is unknown here.
+        if *rows_returned > 0 {
+            return Err(Error::new(
+                SqlState::PROTOCOL_VIOLATION,
+                "remote result changed its types midway",
+            ));
+        }
+        reader.clear();
+        (reader.binary, *fetcher) = (false, None);
+        drop(progress);
+        self.refill()
+    }
+
+    fn start(&self) -> Result<()> {
+        self.node.launch_siblings()?;
+        if let Some(connection) = self.open(true)? {
+            // A scan that is repeated would pay each time to save one round trip at the commit.
+            if self.progress.borrow().times_opened == 1 {
+                connection.probe_writes();
+            }
+            connection.dispatch();
+        }
+        Ok(())
+    }
+
+    pub fn rescan(&self) {
+        let mut progress = self.progress.borrow_mut();
+        progress.reader.clear();
+        if let Some(recording) = &mut progress.recording {
+            recording.rewind();
+        } else if progress.rows_returned > 0 || progress.has_ended || self.is_parameterized() {
+            (progress.fetcher, progress.has_ended, progress.rows_returned) = (None, false, 0);
+        }
+        self.node.siblings.borrow().iter().for_each(|siblings| siblings.is_launching.set(false));
+    }
+
+    pub fn end(&self) {
+        let mut progress = self.progress.borrow_mut();
+        (progress.fetcher, progress.recording, progress.has_ended) = (None, None, true);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.progress.borrow().has_ended
+    }
+
+    /// The connection that it is waiting on, if it is waiting.
+    pub fn awaited(&self) -> Option<Rc<Connection>> {
+        let progress = self.progress.borrow();
+        progress
+            .fetcher
+            .as_ref()
+            .filter(|fetcher| !fetcher.has_news())
+            .map(|fetcher| fetcher.connection.clone())
+    }
+}
+
+impl Launch for Scan {
+    fn node(&self) -> &RemoteNode {
+        &self.node
+    }
+
+    fn submit(&self) -> Result<Option<Rc<Connection>>> {
+        self.open(true)
+    }
+}
+
+impl order::Laggard for Scan {
+    fn catch_up(&self) -> Result<()> {
+        self.open(false).map(drop)
+    }
+}
+
+/// Makes a remote join's row again from its tables' rows, after a local row has been found updated.
+/// A single table's conditions are rechecked by the executor itself.
+pub fn recheck(state: ForeignScanState, slot: Slot) -> bool {
+    state.scan().table_index() != 0
+        || state
+            .plan_state()
+            .outer()
+            .and_then(|join| join.next_row())
+            .inspect(|row| slot.copy_from(*row))
+            .is_some()
+}

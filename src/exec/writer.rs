@@ -1,0 +1,364 @@
+//! Writes rows that the executor hands over one by one, to one foreign table.
+//!
+//! Where something local must see each row's outcome at once, such as a row trigger, it is sent and
+//! waited for. Otherwise it is only queued, and [`deferral`](super::deferral) counts and returns
+//! it when the remote has answered.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    rc::{Rc, Weak},
+};
+
+use super::{
+    Reader,
+    change::Changer,
+    deferral::{Modification, Sent},
+    demand, explain,
+    insert::Inserter,
+};
+use crate::{
+    catalog,
+    options::{BATCH_SIZE, ForeignTable, Mapping},
+    pg::{
+        self, Error, Result, SqlState,
+        executor::{ModifyTableState, ResultRel, Slot},
+        explain::Explain,
+        node::CmdType,
+        relation::system,
+        transaction::{self, Subtransaction},
+    },
+    plan::private::{DEFAULTS_COLUMN, Fetched, Notes},
+    query::Expr,
+    remote::{Connection, Effect, Meter, Request, Ticket, order, pool},
+    ship::Table,
+};
+
+/// Rows in each batch that COPY hands over, and in each INSERT, unless `batch_size` says otherwise.
+pub const BATCH_ROWS: usize = 1000;
+
+pub struct Writer {
+    pub parent: ModifyTableState,
+    pub target: ResultRel,
+    /// INSERT, for a row that an UPDATE moves into this partition.
+    pub operation: CmdType::Type,
+    pub meter: Meter,
+    owner: Subtransaction,
+    /// Made at the first row. An UPDATE begins a writer for each partition, touched or not.
+    prepared: OnceCell<Prepared>,
+    is_registered: Cell<bool>,
+    this: Weak<Self>,
+}
+
+pub struct Prepared {
+    pub table: Rc<Table>,
+    pub mapping: Rc<Mapping>,
+    pub modification: Rc<Modification>,
+    pub reader: RefCell<Reader>,
+    /// Each row's outcome is needed at once.
+    pub is_synchronous: bool,
+    pub rows: RefCell<Rows>,
+}
+
+pub enum Rows {
+    Insert(Box<Inserter>),
+    Change(Changer),
+}
+
+impl Writer {
+    pub fn begin(parent: ModifyTableState, target: ResultRel, operation: CmdType::Type) {
+        let (owner, estate) = (transaction::current_subtransaction(), parent.plan_state().estate());
+        let (meter, prepared, is_registered) = Default::default();
+        let writer = Rc::new_cyclic(|this| Self {
+            parent,
+            target,
+            operation,
+            meter,
+            owner,
+            prepared,
+            is_registered,
+            this: this.clone(),
+        });
+        demand::register(estate);
+        target.set_private(estate, writer);
+    }
+
+    /// Begins a writer for COPY, or for a partition that a row has been routed to.
+    pub fn begin_insert(parent: ModifyTableState, target: ResultRel) -> Result<()> {
+        // The UPDATE may not have scanned this partition yet, and would then change the row again.
+        if parent.operation == CmdType::CMD_UPDATE
+            && (target.ri_usesFdwDirectModify || target.private::<Self>().is_some())
+        {
+            let message = format!(
+                "cannot route tuples into foreign table to be updated \"{}\"",
+                target.relation().name()
+            );
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+        }
+        Self::begin(parent, target, CmdType::CMD_INSERT);
+        Ok(())
+    }
+
+    pub fn statement(&self) -> usize {
+        self.parent.plan_state().estate().address()
+    }
+
+    pub fn notes(&self) -> Option<Notes> {
+        self.parent.plan().and_then(Notes::of)
+    }
+
+    fn check_as(&self) -> Option<pg::Oid> {
+        self.target.check_as(self.parent.plan_state().estate())
+    }
+
+    pub fn site(&self, table: &Table) -> crate::ship::Site {
+        crate::ship::Site::new(table.foreign.server.clone(), self.check_as())
+    }
+
+    fn table(&self) -> Rc<Table> {
+        let foreign = ForeignTable::get(self.target.relation().id());
+        // Only an upsert has expressions, for which the remote's types matter.
+        let mapping = self
+            .notes()
+            .and_then(|notes| notes.upsert)
+            .and_then(|_| Mapping::find(self.role(), foreign.server.id));
+        let remote = mapping.and_then(|mapping| catalog::table(&mapping, &foreign, Vec::new));
+        Rc::new(Table { foreign, remote, alias: "r1".into(), is_target: false })
+    }
+
+    fn role(&self) -> pg::Oid {
+        self.check_as().unwrap_or_else(pg::catalog::current_user)
+    }
+
+    /// Whether a trigger, a check option or RETURNING needs more than the remote row can give later.
+    fn needs_each_outcome(&self) -> bool {
+        let is_moved = self.parent.operation != self.operation;
+        self.target.has_row_triggers(self.operation)
+            || self.target.has_check_options()
+            || self.parent.captures_transitions()
+            || is_moved
+                && (self.target.has_returning() || self.target.relation().has_row_triggers())
+            || self.target.returning_needs_more_than_row()
+    }
+
+    /// The attributes to fetch from each row that is written, if its outcome is wanted at all.
+    fn returned(&self, table: &Table) -> Option<Vec<i16>> {
+        let whole_row =
+            self.target.has_after_row_trigger(self.operation).then_some(system::WHOLE_ROW);
+        let is_wanted =
+            self.target.has_returning() || self.target.has_check_options() || whole_row.is_some();
+        is_wanted.then(|| {
+            table.fetched(self.target.attnums_read_afterwards().into_iter().chain(whole_row))
+        })
+    }
+
+    fn rows(&self, table: &Rc<Table>, returned: Option<&[i16]>) -> Result<Rows> {
+        let returning = returned.map_or(Vec::new(), |attnums| match attnums {
+            [] => vec![Expr::NULL],
+            _ => table.returning(attnums),
+        });
+        Ok(match self.operation {
+            CmdType::CMD_INSERT => Rows::Insert(Box::new(Inserter::new(self, table, returning)?)),
+            _ => Rows::Change(Changer::new(self, table, returning)),
+        })
+    }
+
+    pub fn prepared(&self) -> Result<&Prepared> {
+        if let Some(prepared) = self.prepared.get() {
+            return Ok(prepared);
+        }
+        let (table, memory) = (self.table(), self.parent.plan_state().estate().memory());
+        let returned = self.returned(&table);
+        let rows = memory.run(|| self.rows(&table, returned.as_deref()))?;
+        let columns =
+            returned.iter().flatten().map(|attnum| Fetched::of_column(&table, *attnum)).collect();
+        let modification = Modification::of(self.parent);
+        let prepared = Prepared {
+            mapping: Mapping::get(self.role(), table.foreign.server.id),
+            reader: RefCell::new(Reader::new(columns, false, memory)),
+            is_synchronous: self.needs_each_outcome()
+                || !modification.defers && self.target.has_returning(),
+            rows: RefCell::new(rows),
+            modification,
+            table,
+        };
+        prepared.modification.add_writer(self.this.clone(), &prepared.mapping);
+        Ok(self.prepared.get_or_init(|| prepared))
+    }
+
+    /// How many rows the executor should gather before handing them over.
+    pub fn batch_size(&self) -> usize {
+        // A writer that began with its node will be deferred once the statement runs.
+        let gathers = (self.target.is_routed() || self.parent.plan().is_none())
+            && !Modification::of(self.parent).defers;
+        if !gathers || self.needs_each_outcome() || self.target.has_returning() {
+            return 1;
+        }
+        ForeignTable::get(self.target.relation().id())
+            .options
+            .count(BATCH_SIZE)
+            .unwrap_or(BATCH_ROWS)
+    }
+
+    /// Writes one row. Gives its slot if it was written now, and nothing if it was not or not yet.
+    pub fn write(&self, slot: Slot, plan_slot: Option<Slot>) -> Result<Option<Slot>> {
+        let prepared = self.prepared()?;
+        if !prepared.is_synchronous {
+            return Ok((self.write_batch(&[(slot, plan_slot)])? > 0).then_some(slot));
+        }
+        prepared.modification.settle()?;
+        self.add(slot, plan_slot)?;
+        self.flush()?;
+        let Some(sent) = prepared.modification.take_last() else { return Ok(None) };
+        let mut reader = prepared.reader.borrow_mut();
+        if sent.verify()? == 0 {
+            return Ok(None);
+        }
+        if reader.refill(&sent.ticket)? && reader.bind(&sent.ticket)? {
+            self.parent.row_memory().run(|| reader.read(slot, false));
+            slot.materialize();
+        }
+        Ok(Some(slot))
+    }
+
+    /// Queues rows, and tells how many of them the executor is to count now.
+    pub fn write_batch(&self, rows: &[(Slot, Option<Slot>)]) -> Result<usize> {
+        let prepared = self.prepared()?;
+        let modification = &prepared.modification;
+        modification.switch_to(self)?;
+        rows.iter().try_for_each(|(slot, plan_slot)| self.add(*slot, *plan_slot))?;
+        if !self.is_registered.replace(true) {
+            order::send_before_others(prepared.mapping.id, self.statement(), self.this.clone());
+        }
+        if modification.defers {
+            return modification.keep_up().map(|()| 0);
+        }
+        // COPY counts each row as it hands it over, which is right if the remote cannot skip any.
+        if self.with_inserter(|inserter| Ok(inserter.bulk.keeps_every_row()))? {
+            return modification.keep_up().map(|()| rows.len());
+        }
+        let before = modification.count();
+        self.flush()?;
+        self.with_inserter(|inserter| inserter.bulk.ask(self).map(|()| true))?;
+        modification.settle()?;
+        Ok((modification.count() - before) as usize)
+    }
+
+    fn with_inserter(&self, act: impl FnOnce(&mut Inserter) -> Result<bool>) -> Result<bool> {
+        match &mut *self.prepared()?.rows.borrow_mut() {
+            Rows::Insert(inserter) => act(inserter),
+            Rows::Change(_) => Ok(false),
+        }
+    }
+
+    fn add(&self, slot: Slot, plan_slot: Option<Slot>) -> Result<()> {
+        // PostgreSQL does not check a foreign partition's bounds, and the remote does not know them.
+        if self.operation != CmdType::CMD_DELETE && self.target.may_leave_partition(self.operation)
+        {
+            self.target.check_partition(slot, self.parent.plan_state().estate());
+        }
+        let mut rows = self.prepared()?.rows.borrow_mut();
+        self.parent.row_memory().run(|| match &mut *rows {
+            Rows::Insert(inserter) => inserter.add(self, slot, plan_slot),
+            Rows::Change(changer) => {
+                changer.add(self, slot, plan_slot.expect("an UPDATE or DELETE has a plan"))
+            }
+        })
+    }
+
+    /// Submits what has been held back.
+    pub fn flush(&self) -> Result<()> {
+        // While the writer is busy, it is the one that is submitting.
+        match self
+            .prepared
+            .get()
+            .and_then(|prepared| prepared.rows.try_borrow_mut().ok())
+            .as_deref_mut()
+        {
+            Some(Rows::Insert(inserter)) => inserter.flush(self),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn end(&self) -> Result<()> {
+        self.prepared.get().map_or(Ok(()), |prepared| prepared.modification.settle())
+    }
+
+    /// The columns of this row that were given as DEFAULT, if that can be known.
+    pub fn given_as_default(&self, plan_slot: Option<Slot>) -> Option<Vec<i16>> {
+        let Some(plan) = self.parent.plan() else { return Some(Vec::new()) };
+        Notes::of(plan).filter(|notes| notes.defaults_are_marked)?;
+        let marker = plan_slot
+            .zip(plan.junk_column(DEFAULTS_COLUMN))
+            .and_then(|(slot, attnum)| slot.get(attnum));
+        let listed =
+            marker.map(|datum| pg::datum::with_bytes(datum, pg::text::decode)).unwrap_or_default();
+        let attnums = if listed.is_empty() {
+            Vec::new()
+        } else {
+            self.target.attnums_from_named(self.parent)
+        };
+        let own =
+            |listed: i16| attnums.iter().find(|(named, _)| *named == listed).map(|(_, own)| *own);
+        Some(listed.split(' ').flat_map(str::parse).filter_map(own).collect())
+    }
+
+    pub fn request(&self, effect: Effect, sql: Rc<str>) -> Request {
+        Request {
+            owner: self.owner,
+            statement: self.statement(),
+            meter: Some(self.meter.clone()),
+            ..Request::new(effect, sql)
+        }
+    }
+
+    pub fn connection(&self) -> Result<Rc<Connection>> {
+        pool::get(&self.prepared()?.mapping)
+    }
+
+    /// Rows may be flushed from within a function's subtransaction, whose rollback must spare them.
+    pub fn submit(&self, request: Request) -> Result<Ticket> {
+        self.connection()?.submit_within(self.owner, request)
+    }
+
+    /// Hands a submitted statement over to be counted, with a check of its outcome if it needs one.
+    pub fn track(&self, ticket: Ticket, bytes: usize, at_most_one: bool) -> Result<()> {
+        let writer = self.this.upgrade().expect("the writer is in use");
+        self.prepared()?.modification.track(Sent { writer, ticket, bytes, at_most_one });
+        Ok(())
+    }
+
+    pub fn explain(&self, explain: Explain) -> Result<()> {
+        if explain.verbose {
+            let table = self.table();
+            match self.rows(&table, self.returned(&table).as_deref())? {
+                Rows::Insert(inserter) => {
+                    explain.text("Remote SQL", &inserter.sample_sql());
+                    let size =
+                        if self.needs_each_outcome() { 1 } else { inserter.rows_per_statement };
+                    explain.count("Batch Size", size as u64);
+                }
+                Rows::Change(mut changer) => explain.text("Remote SQL", &changer.sample_sql()),
+            }
+            explain::explain_traffic(&self.meter, explain);
+        }
+        Ok(())
+    }
+}
+
+impl order::Laggard for Writer {
+    fn catch_up(&self) -> Result<()> {
+        self.is_registered.set(false);
+        self.flush()
+    }
+}
+
+/// A DEFAULT that went unseen would be written as NULL, or as the local default.
+pub fn unmarked_default(table: &Table, column: &str) -> Error {
+    let message = format!(
+        "cannot tell whether column \"{column}\" of foreign table \"{}\" was given as DEFAULT",
+        table.foreign.name
+    );
+    Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+        .detail("The statement was planned before postgres_fdw_rs was loaded, or is stored in a rule or a function body.")
+        .hint("Add postgres_fdw_rs to shared_preload_libraries or session_preload_libraries, or leave the column out.")
+}

@@ -1,0 +1,361 @@
+//! The callbacks that PostgreSQL knows the wrapper by. Each only converts its arguments and calls inward.
+
+use std::ffi::{c_int, c_void};
+
+use pgrx::pg_sys as sys;
+
+use crate::{
+    admin,
+    exec::{self, direct::DirectModify, lookup::LookupJoin, scan::Scan, writer::Writer},
+    options::{ForeignTable, UPDATABLE},
+    pg::{
+        self, Array, List, Oid, Ref, Result,
+        executor::{
+            AsyncRequest, CustomScanState, ForeignScanState, ModifyTable, ModifyTableState,
+            ResultRel, Slot,
+        },
+        explain::Explain,
+        node::{CmdType, Node, TargetEntry},
+        planner::{
+            CustomMethods, CustomPath, ForeignPath, Join, Plan, Rel, RestrictInfo, Root, Stage,
+        },
+        relation::Relation,
+    },
+    plan,
+};
+
+pub static ROUTINE: sys::FdwRoutine = sys::FdwRoutine {
+    type_: sys::NodeTag::T_FdwRoutine,
+    GetForeignRelSize: Some(size_scan),
+    GetForeignPaths: Some(add_scan_paths),
+    GetForeignJoinPaths: Some(add_join_paths),
+    GetForeignUpperPaths: Some(add_upper_paths),
+    GetForeignPlan: Some(create_plan),
+    BeginForeignScan: Some(begin_scan),
+    IterateForeignScan: Some(iterate_scan),
+    ReScanForeignScan: Some(rescan),
+    RecheckForeignScan: Some(recheck),
+    EndForeignScan: Some(end_scan),
+    ExplainForeignScan: Some(explain_scan),
+    IsForeignPathAsyncCapable: Some(is_async_capable),
+    ForeignAsyncRequest: Some(async_request),
+    ForeignAsyncConfigureWait: Some(async_make_progress),
+    ForeignAsyncNotify: Some(async_make_progress),
+    PlanDirectModify: Some(plan_direct_modify),
+    BeginDirectModify: Some(begin_direct_modify),
+    IterateDirectModify: Some(iterate_direct_modify),
+    EndDirectModify: Some(end_scan),
+    ExplainDirectModify: Some(explain_scan),
+    IsForeignRelUpdatable: Some(updatable_operations),
+    AddForeignUpdateTargets: Some(add_row_identity),
+    PlanForeignModify: Some(plan_modify),
+    BeginForeignModify: Some(begin_modify),
+    BeginForeignInsert: Some(begin_insert),
+    GetForeignModifyBatchSize: Some(batch_size),
+    ExecForeignInsert: Some(write_row),
+    ExecForeignUpdate: Some(write_row),
+    ExecForeignDelete: Some(write_row),
+    ExecForeignBatchInsert: Some(write_batch),
+    EndForeignModify: Some(end_modify),
+    EndForeignInsert: Some(end_modify),
+    ExplainForeignModify: Some(explain_modify),
+    ExecForeignTruncate: Some(truncate),
+    AnalyzeForeignTable: Some(analyze),
+    ImportForeignSchema: Some(import_schema),
+    GetForeignRowMarkType: None,
+    RefetchForeignRow: None,
+    IsForeignScanParallelSafe: None,
+    EstimateDSMForeignScan: None,
+    InitializeDSMForeignScan: None,
+    ReInitializeDSMForeignScan: None,
+    InitializeWorkerForeignScan: None,
+    ShutdownForeignScan: None,
+    ReparameterizeForeignPathByChild: None,
+};
+
+pub static LOOKUP_JOIN: CustomMethods = CustomMethods {
+    path: sys::CustomPathMethods {
+        CustomName: c"Foreign Lookup Join".as_ptr(),
+        PlanCustomPath: Some(create_lookup_plan),
+        ReparameterizeCustomPathByChild: None,
+    },
+    scan: sys::CustomScanMethods {
+        CustomName: c"Foreign Lookup Join".as_ptr(),
+        CreateCustomScanState: Some(create_lookup_state),
+    },
+    exec: sys::CustomExecMethods {
+        CustomName: c"Foreign Lookup Join".as_ptr(),
+        BeginCustomScan: Some(begin_lookup),
+        ExecCustomScan: Some(run_lookup),
+        ReScanCustomScan: Some(rescan_lookup),
+        EndCustomScan: Some(end_lookup),
+        ExplainCustomScan: Some(explain_lookup),
+        MarkPosCustomScan: None,
+        RestrPosCustomScan: None,
+        EstimateDSMCustomScan: None,
+        InitializeDSMCustomScan: None,
+        ReInitializeDSMCustomScan: None,
+        InitializeWorkerCustomScan: None,
+        ShutdownCustomScan: None,
+    },
+};
+
+const BEGUN: &str = "the node has been begun";
+
+fn writer(target: ResultRel) -> std::rc::Rc<Writer> {
+    target.private().expect(BEGUN)
+}
+
+fn with_lookup(state: CustomScanState, act: impl FnOnce(&LookupJoin)) -> Result<()> {
+    act(&state.private().expect(BEGUN));
+    Ok(())
+}
+
+sql_functions! {
+    fn postgres_fdw_rs_handler(_call) {
+        Ok(pg::hooks::routine())
+    }
+}
+
+// Planning.
+callbacks! {
+    fn size_scan(root: *mut sys::PlannerInfo as Root, rel: *mut sys::RelOptInfo as Rel, _table: Oid) {
+        plan::size_scan(root, rel)
+    }
+
+    fn add_scan_paths(root: *mut sys::PlannerInfo as Root, rel: *mut sys::RelOptInfo as Rel, _table: Oid) {
+        plan::add_scan_paths(root, rel)
+    }
+
+    fn add_join_paths(
+        root: *mut sys::PlannerInfo as Root,
+        rel: *mut sys::RelOptInfo as Rel,
+        outer: *mut sys::RelOptInfo as Rel,
+        inner: *mut sys::RelOptInfo as Rel,
+        kind: sys::JoinType::Type,
+        extra: *mut sys::JoinPathExtraData as Ref<sys::JoinPathExtraData>,
+    ) {
+        plan::add_join_paths(root, Join { rel, outer, inner, kind, extra })
+    }
+
+    fn add_upper_paths(
+        root: *mut sys::PlannerInfo as Root,
+        kind: sys::UpperRelationKind::Type,
+        input: *mut sys::RelOptInfo as Rel,
+        output: *mut sys::RelOptInfo as Rel,
+        extra: *mut c_void as Option<Ref<c_void>>,
+    ) {
+        plan::add_upper_paths(root, Stage::new(kind, extra), input, output)
+    }
+
+    fn is_async_capable(path: *mut sys::ForeignPath as ForeignPath) -> bool {
+        Ok(plan::is_async_capable(path))
+    }
+
+    fn create_plan(
+        root: *mut sys::PlannerInfo as Root,
+        _rel: *mut sys::RelOptInfo,
+        _table: Oid,
+        path: *mut sys::ForeignPath as ForeignPath,
+        targets: *mut sys::List as List<TargetEntry>,
+        clauses: *mut sys::List as List<RestrictInfo>,
+        recheck: *mut sys::Plan as Option<Plan>,
+    ) -> *mut sys::ForeignScan {
+        Ok(plan::create_plan(root, path, targets, clauses, recheck))
+    }
+
+    fn add_row_identity(root: *mut sys::PlannerInfo as Root, index: u32, _entry: *mut sys::RangeTblEntry, table: sys::Relation as Relation) {
+        plan::targets::add_row_identity(root, index, table.id());
+        Ok(())
+    }
+
+    fn plan_direct_modify(root: *mut sys::PlannerInfo as Root, plan: *mut sys::ModifyTable as ModifyTable, index: u32, position: c_int) -> bool {
+        Ok(plan::direct::plan_direct_modify(root, plan, index, position as usize))
+    }
+
+    fn plan_modify(root: *mut sys::PlannerInfo as Root, plan: *mut sys::ModifyTable as ModifyTable, index: u32, _position: c_int) -> *mut sys::List {
+        plan::direct::require_row_identity(root, plan, index).map(|()| List::<Node>::NIL)
+    }
+
+    fn updatable_operations(table: sys::Relation as Relation) -> c_int {
+        let all = 1 << CmdType::CMD_INSERT | 1 << CmdType::CMD_UPDATE | 1 << CmdType::CMD_DELETE;
+        Ok(if ForeignTable::get(table.id()).options.flag(UPDATABLE) { all } else { 0 })
+    }
+}
+
+// Scans, and statements that are sent whole.
+callbacks! {
+    fn begin_scan(state: *mut sys::ForeignScanState as ForeignScanState, _flags: c_int) {
+        if !state.plan_state().estate().is_explain_only() {
+            Scan::begin(state);
+        }
+        Ok(())
+    }
+
+    fn iterate_scan(state: *mut sys::ForeignScanState as ForeignScanState) -> *mut sys::TupleTableSlot {
+        state.private::<Scan>().expect(BEGUN).next()
+    }
+
+    fn rescan(state: *mut sys::ForeignScanState as ForeignScanState) {
+        state.private::<DirectModify>().inspect(|modify| modify.rescan());
+        state.private::<Scan>().inspect(|scan| scan.rescan());
+        Ok(())
+    }
+
+    fn recheck(state: *mut sys::ForeignScanState as ForeignScanState, slot: *mut sys::TupleTableSlot as Slot) -> bool {
+        Ok(exec::scan::recheck(state, slot))
+    }
+
+    fn end_scan(state: *mut sys::ForeignScanState as ForeignScanState) {
+        state.private::<Scan>().inspect(|scan| scan.end());
+        Ok(())
+    }
+
+    fn explain_scan(state: *mut sys::ForeignScanState as ForeignScanState, explain: *mut sys::ExplainState as Explain) {
+        exec::explain::explain_scan(state, explain)
+    }
+
+    fn async_request(request: *mut sys::AsyncRequest as AsyncRequest) {
+        exec::append::request(request)
+    }
+
+    fn async_make_progress(request: *mut sys::AsyncRequest as AsyncRequest) {
+        exec::append::make_progress(request)
+    }
+
+    fn begin_direct_modify(state: *mut sys::ForeignScanState as ForeignScanState, _flags: c_int) {
+        if !state.plan_state().estate().is_explain_only() {
+            DirectModify::begin(state);
+        }
+        Ok(())
+    }
+
+    fn iterate_direct_modify(state: *mut sys::ForeignScanState as ForeignScanState) -> *mut sys::TupleTableSlot {
+        state.private::<DirectModify>().expect(BEGUN).iterate()
+    }
+}
+
+// Rows that are written one by one.
+callbacks! {
+    fn begin_modify(
+        parent: *mut sys::ModifyTableState as ModifyTableState,
+        target: *mut sys::ResultRelInfo as ResultRel,
+        _private: *mut sys::List,
+        _position: c_int,
+        _flags: c_int,
+    ) {
+        Writer::begin(parent, target, parent.operation);
+        Ok(())
+    }
+
+    fn begin_insert(parent: *mut sys::ModifyTableState as ModifyTableState, target: *mut sys::ResultRelInfo as ResultRel) {
+        Writer::begin_insert(parent, target)
+    }
+
+    fn batch_size(target: *mut sys::ResultRelInfo as ResultRel) -> c_int {
+        Ok(target.private::<Writer>().map_or(1, |writer| writer.batch_size()) as c_int)
+    }
+
+    fn write_row(
+        _estate: *mut sys::EState,
+        target: *mut sys::ResultRelInfo as ResultRel,
+        row: *mut sys::TupleTableSlot as Slot,
+        plan_row: *mut sys::TupleTableSlot as Option<Slot>,
+    ) -> *mut sys::TupleTableSlot {
+        writer(target).write(row, plan_row)
+    }
+
+    fn write_batch(
+        _estate: *mut sys::EState,
+        target: *mut sys::ResultRelInfo as ResultRel,
+        rows: *mut *mut sys::TupleTableSlot,
+        plan_rows: *mut *mut sys::TupleTableSlot,
+        count: *mut c_int,
+    ) -> *mut *mut sys::TupleTableSlot {
+        let plan_rows = Array::new(plan_rows, *count);
+        let batch: Vec<_> = Array::new(rows, *count).iter().enumerate().map(|(index, row)| (row, plan_rows.get(index))).collect();
+        *count = writer(target).write_batch(&batch)? as c_int;
+        Ok(rows)
+    }
+
+    fn end_modify(_estate: *mut sys::EState, target: *mut sys::ResultRelInfo as ResultRel) {
+        target.private::<Writer>().map_or(Ok(()), |writer| writer.end())
+    }
+
+    fn explain_modify(
+        _parent: *mut sys::ModifyTableState,
+        target: *mut sys::ResultRelInfo as ResultRel,
+        _private: *mut sys::List,
+        _position: c_int,
+        explain: *mut sys::ExplainState as Explain,
+    ) {
+        writer(target).explain(explain)
+    }
+}
+
+// Utility statements.
+callbacks! {
+    fn truncate(tables: *mut sys::List as List<Relation>, behavior: sys::DropBehavior::Type, restart_identity: bool) {
+        admin::truncate(tables, behavior == sys::DropBehavior::DROP_CASCADE, restart_identity)
+    }
+
+    fn analyze(table: sys::Relation as Relation, sampler: *mut sys::AcquireSampleRowsFunc, pages: *mut sys::BlockNumber) -> bool {
+        *sampler = Some(sample_rows);
+        *pages = admin::analyze::count_pages(table)?;
+        Ok(true)
+    }
+
+    fn sample_rows(table: sys::Relation as Relation, level: c_int, rows: *mut sys::HeapTuple, wanted: c_int, total: *mut f64, dead: *mut f64) -> c_int {
+        let sample = admin::analyze::sample(table, wanted as usize, level == sys::INFO as c_int)?;
+        Array::new(rows, wanted).fill(&sample.rows);
+        (*total, *dead) = (sample.total, 0.0);
+        Ok(sample.rows.len() as c_int)
+    }
+
+    fn import_schema(statement: *mut sys::ImportForeignSchemaStmt as pg::utility::Import, server: Oid) -> *mut sys::List {
+        admin::import::import_schema(statement, server).map(|commands| pg::utility::strings(&commands))
+    }
+}
+
+// The lookup join.
+callbacks! {
+    fn create_lookup_plan(
+        _root: *mut sys::PlannerInfo,
+        _rel: *mut sys::RelOptInfo,
+        path: *mut sys::CustomPath as CustomPath,
+        targets: *mut sys::List as List<TargetEntry>,
+        _clauses: *mut sys::List,
+        children: *mut sys::List as List<Plan>,
+    ) -> *mut sys::Plan {
+        Ok(plan::lookup::create_plan(path, targets, children, &LOOKUP_JOIN))
+    }
+
+    fn create_lookup_state(_scan: *mut sys::CustomScan) -> *mut sys::Node {
+        Ok(CustomScanState::new(&LOOKUP_JOIN))
+    }
+
+    fn begin_lookup(state: *mut sys::CustomScanState as CustomScanState, _estate: *mut sys::EState, flags: c_int) {
+        LookupJoin::begin(state, flags);
+        Ok(())
+    }
+
+    fn run_lookup(state: *mut sys::CustomScanState as CustomScanState) -> *mut sys::TupleTableSlot {
+        Ok(state.filter_and_project(next_joined_row))
+    }
+
+    fn next_joined_row(state: *mut sys::ScanState as CustomScanState) -> *mut sys::TupleTableSlot {
+        state.private::<LookupJoin>().expect(BEGUN).next()
+    }
+
+    fn rescan_lookup(state: *mut sys::CustomScanState as CustomScanState) {
+        with_lookup(state, LookupJoin::rescan)
+    }
+
+    fn end_lookup(state: *mut sys::CustomScanState as CustomScanState) {
+        with_lookup(state, LookupJoin::end)
+    }
+
+    fn explain_lookup(state: *mut sys::CustomScanState as CustomScanState, ancestors: *mut sys::List as List<Node>, explain: *mut sys::ExplainState as Explain) {
+        with_lookup(state, |join| join.explain(explain, ancestors))
+    }
+}

@@ -1,0 +1,124 @@
+//! Servers, user mappings and foreign tables as plain data, cached until they are altered.
+
+use std::rc::Rc;
+
+use super::*;
+use crate::pg::{Oid, cache::Cache, catalog, relation::Attribute};
+
+pub struct Server {
+    pub id: Oid,
+    pub name: String,
+    pub options: Options,
+}
+
+impl Server {
+    pub fn get(id: Oid) -> Rc<Self> {
+        static CACHE: Cache<u32, Server> = Cache::new();
+        CACHE.get_or_build(id.into(), None, || {
+            let server = catalog::foreign_server(id);
+            Self { id, name: server.name(), options: Options(catalog::options(server.options())) }
+        })
+    }
+}
+
+/// A user mapping, as it applies to one role.
+pub struct Mapping {
+    pub id: Oid,
+    pub role: Oid,
+    pub server: Rc<Server>,
+    /// The server's options too.
+    pub options: Options,
+}
+
+impl Mapping {
+    /// Raises an error if the role has no mapping, of its own or through PUBLIC.
+    pub fn get(role: Oid, server: Oid) -> Rc<Self> {
+        static CACHE: Cache<(u32, u32), Mapping> = Cache::new();
+        CACHE.get_or_build((role.into(), server.into()), None, || {
+            let (mapping, server) = (catalog::user_mapping(role, server), Server::get(server));
+            let options = server.options.with(catalog::options(mapping.options()));
+            Self { id: mapping.umid, role, server, options }
+        })
+    }
+
+    pub fn find(role: Oid, server: Oid) -> Option<Rc<Self>> {
+        catalog::has_user_mapping(role, server).then(|| Self::get(role, server))
+    }
+}
+
+pub struct ForeignTable {
+    pub id: Oid,
+    pub name: String,
+    pub server: Rc<Server>,
+    /// The server's options too.
+    pub options: Options,
+    pub remote_schema: String,
+    pub remote_name: String,
+    /// Without the dropped ones.
+    pub columns: Vec<Column>,
+}
+
+pub struct Column {
+    pub local: Attribute,
+    pub remote_name: String,
+    /// `remote_name`, quoted.
+    pub sql: String,
+    pub is_key: bool,
+    pub has_remote_default: bool,
+}
+
+impl ForeignTable {
+    /// The table must be locked.
+    pub fn get(id: Oid) -> Rc<Self> {
+        static CACHE: Cache<u32, ForeignTable> = Cache::new();
+        CACHE.get_or_build(id.into(), Some(id), || {
+            let table = catalog::foreign_table(id);
+            let server = Server::get(table.serverid);
+            let options = server.options.with(catalog::options(table.options()));
+            let name = catalog::relation_name(id);
+            let schema = options.text(SCHEMA_NAME).map(String::from);
+            let attributes = pg::relation::open(id).attributes();
+            Self {
+                id,
+                remote_schema: schema.unwrap_or_else(|| catalog::relation_schema(id)),
+                remote_name: options.text(TABLE_NAME).unwrap_or(&name).into(),
+                columns: attributes.into_iter().map(|local| Column::new(id, local)).collect(),
+                name,
+                server,
+                options,
+            }
+        })
+    }
+
+    /// The remote table's name, qualified and quoted.
+    pub fn sql(&self) -> String {
+        catalog::quote_qualified(&self.remote_schema, &self.remote_name)
+    }
+
+    pub fn column(&self, attnum: i16) -> Option<&Column> {
+        let found = self.columns.binary_search_by_key(&attnum, |column| column.local.number);
+        found.ok().map(|index| &self.columns[index])
+    }
+
+    pub fn column_named(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.local.name == name)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| column.is_key)
+    }
+}
+
+impl Column {
+    fn new(table: Oid, local: Attribute) -> Self {
+        let options = Options(catalog::options(catalog::column_options(table, local.number)));
+        let remote_name = options.text(COLUMN_NAME).unwrap_or(&local.name).to_owned();
+        Self {
+            sql: catalog::quote(&remote_name),
+            is_key: options.flag(KEY),
+            has_remote_default: options.flag(REMOTE_DEFAULT),
+            remote_name,
+            local,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Caches that empty themselves when the catalogs change.
+
+use std::{cell::Cell, collections::BTreeMap, rc::Rc};
+
+use pgrx::pg_sys::SysCacheIdentifier as Id;
+
+use super::{Backend, Datum, Oid};
+
+/// True until what was read might have changed.
+type Validity = Rc<Cell<bool>>;
+
+/// By relation, and under zero for servers, mappings and schemas, on which everything depends.
+static WATCHED: Backend<BTreeMap<u32, Validity>> = Backend::new(BTreeMap::new());
+
+pub(super) fn invalidate_relation(relation: Oid) {
+    if relation == Oid::INVALID {
+        WATCHED.take().values().for_each(|validity| validity.set(false));
+    } else if let Some(validity) = WATCHED.borrow_mut().remove(&relation.into()) {
+        validity.set(false);
+    }
+}
+
+fn watch(relation: Option<Oid>) -> Validity {
+    WATCHED
+        .borrow_mut()
+        .entry(relation.map_or(0, u32::from))
+        .or_insert_with(|| Rc::new(Cell::new(true)))
+        .clone()
+}
+
+pub struct Cache<K, V>(Backend<BTreeMap<K, (Validity, Rc<V>)>>);
+
+impl<K: Ord, V> Cache<K, V> {
+    pub const fn new() -> Self {
+        Self(Backend::new(BTreeMap::new()))
+    }
+
+    pub fn get(&self, key: &K) -> Option<Rc<V>> {
+        self.0
+            .borrow()
+            .get(key)
+            .filter(|(validity, _)| validity.get())
+            .map(|(_, value)| value.clone())
+    }
+
+    /// An entry is dropped when `relation`, or any server or mapping, is altered.
+    pub fn get_or_build(&self, key: K, relation: Option<Oid>, build: impl FnOnce() -> V) -> Rc<V> {
+        self.get(&key).unwrap_or_else(|| {
+            // Watched first, since building can itself take in a change.
+            let validity = watch(relation);
+            let value = Rc::new(build());
+            self.store(key, validity, value.clone());
+            value
+        })
+    }
+
+    pub fn insert(&self, key: K, relation: Option<Oid>, value: V) {
+        self.store(key, watch(relation), Rc::new(value));
+    }
+
+    fn store(&self, key: K, validity: Validity, value: Rc<V>) {
+        let mut entries = self.0.borrow_mut();
+        if entries.insert(key, (validity, value)).is_none() && entries.len().is_multiple_of(256) {
+            entries.retain(|_, (validity, _)| validity.get());
+        }
+    }
+
+    pub fn retain(&self, keep: impl Fn(&K) -> bool) {
+        self.0.borrow_mut().retain(|key, _| keep(key));
+    }
+}
+
+/// A change to a row of a system catalog.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub(super) cache: i32,
+    /// Zero stands for every row.
+    pub(super) hash: u32,
+}
+
+impl Change {
+    pub(super) const CACHES: [u32; 4] =
+        [Id::FOREIGNSERVEROID, Id::USERMAPPINGOID, Id::FOREIGNDATAWRAPPEROID, Id::NAMESPACEOID];
+
+    pub fn concerns(self, server: Oid, mapping: Oid) -> bool {
+        let id = match self.cache as u32 {
+            Id::FOREIGNSERVEROID => server,
+            Id::USERMAPPINGOID => mapping,
+            _ => return false,
+        };
+        let none = Datum::null();
+        // SAFETY: both caches have one key, which is an OID.
+        self.hash == 0
+            || self.hash
+                == unsafe {
+                    call!(GetSysCacheHashValue(self.cache, Datum::from(id), none, none, none))
+                }
+    }
+}

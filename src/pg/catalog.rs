@@ -1,0 +1,249 @@
+//! Look-ups in the local system catalogs.
+
+use pgrx::pg_sys::{self as sys, SysCacheIdentifier as Id};
+
+use super::{
+    Datum, List, Oid, Ref, cache::Cache, datum::Output, guard::guard, handle::FromC,
+    memory::Memory, node::DefElem, text,
+};
+
+pub const DEFAULT_COLLATION: Oid = sys::DEFAULT_COLLATION_OID;
+pub const TEXT_EQUALS: Oid = Oid::from_u32(sys::TextEqualOperator);
+
+fields! {
+    ForeignServer { name = servername: String, options: List<DefElem> }
+    UserMapping { options: List<DefElem> }
+    ForeignTable { options: List<DefElem> }
+}
+
+functions! {
+    fn foreign_server(id: Oid) -> Ref<sys::ForeignServer> = GetForeignServer(id);
+    fn find_foreign_server(id: Oid) -> Option<Ref<sys::ForeignServer>> = GetForeignServerExtended(id, sys::FSV_MISSING_OK as u16);
+    fn server_named(name: &str) -> Oid = get_foreign_server_oid(name, false);
+    fn foreign_table(id: Oid) -> Ref<sys::ForeignTable> = GetForeignTable(id);
+    fn user_mapping(role: Oid, server: Oid) -> Ref<sys::UserMapping> = GetUserMapping(role, server);
+    fn column_options(table: Oid, attnum: i16) -> List<DefElem> = GetForeignColumnOptions(table, attnum);
+    fn stored_options(array: Datum) -> List<DefElem> = untransformRelOptions(array);
+    fn relation_name(id: Oid) -> String = get_rel_name(id);
+    fn role_name(id: Oid) -> Option<String> = GetUserNameFromId(id, true);
+    fn current_user() -> Oid = GetUserId();
+    fn is_superuser(role: Oid) -> bool = superuser_arg(role);
+    fn quote(name: &str) -> String = quote_identifier(name);
+    fn quote_qualified(schema: &str, name: &str) -> String = quote_qualified_identifier(schema, name);
+    fn operator_function(operator: Oid) -> Oid = get_opcode(operator);
+    fn commutator(operator: Oid) -> Oid = get_commutator(operator);
+    fn schema_name(id: Oid) -> String = get_namespace_name(id);
+}
+
+pub fn options(list: List<DefElem>) -> Vec<(String, String)> {
+    list.iter().map(|option| (option.name(), option.value())).collect()
+}
+
+/// A pinned row of a system cache.
+pub(super) struct Row(Ref<sys::HeapTupleData>, u32);
+
+impl Row {
+    pub fn find(cache: u32, keys: &[Datum]) -> Option<Self> {
+        let key = |index: usize| keys.get(index).copied().unwrap_or(Datum::null());
+        // SAFETY: callers give each cache its own keys.
+        unsafe {
+            Option::from_c(call!(SearchSysCache(cache as i32, key(0), key(1), key(2), key(3))))
+        }
+        .map(|row| Self(row, cache))
+    }
+
+    pub fn of(cache: u32, id: Oid) -> Self {
+        Self::find(cache, &[id.into()])
+            .unwrap_or_else(|| panic!("cache lookup failed for object {}", u32::from(id)))
+    }
+
+    /// # Safety
+    /// `T` must be the form of this cache's catalog.
+    pub unsafe fn form<T>(&self) -> &T {
+        // SAFETY: a row's fixed columns follow its header, and it stays pinned while borrowed.
+        unsafe { &*self.0.t_data.cast::<u8>().add((*self.0.t_data).t_hoff.into()).cast() }
+    }
+
+    /// The text of the column with this name, if this version of the catalog has one.
+    fn field(&self, catalog: Oid, name: &str) -> Option<String> {
+        let mut is_null = true;
+        // SAFETY: the attribute belongs to this row's catalog.
+        let (datum, type_id) = unsafe {
+            let attnum = Some(call!(get_attnum(catalog, name))).filter(|attnum| *attnum > 0)?;
+            (
+                call!(SysCacheGetAttr(self.1 as i32, self.0, attnum, &raw mut is_null)),
+                call!(get_atttype(catalog, attnum)),
+            )
+        };
+        (!is_null).then(|| {
+            Output::new(type_id, Memory::current())
+                .with_text(datum, |value| text::decode(value.to_bytes()))
+        })
+    }
+}
+
+impl Drop for Row {
+    fn drop(&mut self) {
+        // SAFETY: the row is pinned, and releasing a pin does not fail.
+        unsafe { call!(ReleaseSysCache(self.0)) }
+    }
+}
+
+pub fn database_field(name: &str) -> Option<String> {
+    // SAFETY: it is set once, before the backend runs a query.
+    Row::of(Id::DATABASEOID, unsafe { sys::MyDatabaseId }).field(sys::DatabaseRelationId, name)
+}
+
+pub fn collation_field(collation: Oid, name: &str) -> Option<String> {
+    Row::of(Id::COLLOID, collation).field(sys::CollationRelationId, name)
+}
+
+pub fn has_user_mapping(role: Oid, server: Oid) -> bool {
+    [role, Oid::INVALID].iter().any(|role| {
+        Row::find(Id::USERMAPPINGUSERSERVER, &[(*role).into(), server.into()]).is_some()
+    })
+}
+
+/// The role that a mapping is for, which is invalid for PUBLIC. `None` if it has been dropped.
+pub fn mapped_role(mapping: Oid) -> Option<Oid> {
+    // SAFETY: that is this cache's form.
+    Row::find(Id::USERMAPPINGOID, &[mapping.into()])
+        .map(|row| unsafe { row.form::<sys::FormData_pg_user_mapping>() }.umuser)
+}
+
+/// Whether the server's wrapper is this extension's. Asking for its routine would load any other.
+pub fn is_our_server(server: Oid) -> bool {
+    static CACHE: Cache<u32, bool> = Cache::new();
+    *CACHE.get_or_build(server.into(), None, || {
+        // SAFETY: a server's wrapper exists.
+        let handler =
+            unsafe { (*call!(GetForeignDataWrapper(foreign_server(server).fdwid))).fdwhandler };
+        handler != Oid::INVALID && function(handler).name == "postgres_fdw_rs_handler"
+    })
+}
+
+pub fn is_our_table(id: Oid) -> bool {
+    let row = Row::find(Id::FOREIGNTABLEREL, &[id.into()]);
+    // SAFETY: that is this cache's form.
+    row.map(|row| unsafe { row.form::<sys::FormData_pg_foreign_table>() }.ftserver)
+        .is_some_and(is_our_server)
+}
+
+pub fn relation_schema(id: Oid) -> String {
+    // SAFETY: any OID may be looked up.
+    schema_name(unsafe { call!(get_rel_namespace(id)) })
+}
+
+pub fn is_partitioned(id: Oid) -> bool {
+    // SAFETY: any OID may be looked up.
+    unsafe { call!(get_rel_relkind(id)) as u8 == sys::RELKIND_PARTITIONED_TABLE }
+}
+
+pub fn children(parent: Oid) -> List<Oid> {
+    unsafe extern "C-unwind" {
+        fn find_inheritance_children(parent: Oid, lock: sys::LOCKMODE) -> *mut sys::List;
+    }
+    // SAFETY: any OID may be looked up.
+    unsafe { List::from_c(guard(|| find_inheritance_children(parent, sys::NoLock as i32))) }
+}
+
+pub fn has_children(parent: Oid) -> bool {
+    !children(parent).is_empty()
+}
+
+/// Whether the OID was assigned by hand, and so is the same on every server.
+pub fn is_builtin(id: Oid) -> bool {
+    u32::from(id) < sys::FirstGenbkiObjectId
+}
+
+pub fn is_from_initdb(id: Oid) -> bool {
+    u32::from(id) < sys::FirstNormalObjectId
+}
+
+pub fn schema_unless_system(schema: Oid) -> Option<String> {
+    (u32::from(schema) != sys::PG_CATALOG_NAMESPACE).then(|| schema_name(schema))
+}
+
+#[derive(Clone, Copy)]
+pub enum Class {
+    Function,
+    Operator,
+    Type,
+    SearchConfiguration,
+}
+
+pub fn extension_named(name: &str) -> Option<Oid> {
+    // SAFETY: any name may be looked up.
+    Some(unsafe { call!(get_extension_oid(name, true)) }).filter(|id| *id != Oid::INVALID)
+}
+
+pub fn extension_of(class: Class, id: Oid) -> Option<Oid> {
+    let catalog = match class {
+        Class::Function => sys::ProcedureRelationId,
+        Class::Operator => sys::OperatorRelationId,
+        Class::Type => sys::TypeRelationId,
+        Class::SearchConfiguration => Oid::from_u32(3602),
+    };
+    // SAFETY: any object may be looked up.
+    Some(unsafe { call!(getExtensionOfObject(catalog, id)) }).filter(|id| *id != Oid::INVALID)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Volatility {
+    Immutable,
+    Stable,
+    Volatile,
+}
+
+pub struct Function {
+    pub id: Oid,
+    pub name: String,
+    pub schema: Oid,
+    pub volatility: Volatility,
+    pub arguments: Vec<Oid>,
+    pub result: Oid,
+}
+
+impl Function {
+    /// Whether it takes or returns this type.
+    pub fn touches(&self, type_id: Oid) -> bool {
+        self.result == type_id || self.arguments.contains(&type_id)
+    }
+}
+
+pub fn function(id: Oid) -> Function {
+    let row = Row::of(Id::PROCOID, id);
+    // SAFETY: that is this cache's form, and it has `pronargs` argument types.
+    unsafe {
+        let form = row.form::<sys::FormData_pg_proc>();
+        Function {
+            id,
+            name: String::from_c(form.proname),
+            schema: form.pronamespace,
+            volatility: match form.provolatile as u8 {
+                b'i' => Volatility::Immutable,
+                b's' => Volatility::Stable,
+                _ => Volatility::Volatile,
+            },
+            arguments: form.proargtypes.values.as_slice(form.pronargs as usize).to_vec(),
+            result: form.prorettype,
+        }
+    }
+}
+
+/// The operator's name and schema.
+pub fn operator_name(id: Oid) -> (String, Oid) {
+    let row = Row::of(Id::OPEROID, id);
+    // SAFETY: that is this cache's form.
+    unsafe {
+        let form = row.form::<sys::FormData_pg_operator>();
+        (String::from_c(form.oprname), form.oprnamespace)
+    }
+}
+
+/// Whether the operator is an equality that hashing can serve, and that no NULL satisfies.
+pub fn is_hashable(operator: Oid, left_type: Oid) -> bool {
+    // SAFETY: any operator may be looked up.
+    operator != Oid::INVALID
+        && unsafe { call!(op_hashjoinable(operator, left_type)) && call!(op_strict(operator)) }
+}

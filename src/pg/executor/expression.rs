@@ -1,0 +1,53 @@
+//! Compiled expressions, and the context that they are evaluated in.
+
+use pgrx::pg_sys as sys;
+
+use super::{PlanState, Slot};
+use crate::pg::{Datum, List, Ref, guard::guard, handle::FromC, memory::Memory, node::Node};
+
+pub type Context = Ref<sys::ExprContext>;
+
+fields! {
+    ExprContext { memory = ecxt_per_tuple_memory: Memory }
+}
+
+setters! {
+    ExprContext { set_scan_row = ecxt_scantuple: Slot }
+}
+
+impl Context {
+    pub fn reset(self) {
+        if !self.memory().isReset {
+            self.memory().reset();
+        }
+    }
+}
+
+pub struct Expression(pub(super) Ref<sys::ExprState>);
+
+impl Expression {
+    pub fn new(expr: Node, parent: PlanState) -> Self {
+        // SAFETY: the expression has been through the planner.
+        Self(unsafe { Ref::from_c(call!(ExecInitExpr(expr, parent))) })
+    }
+
+    /// `None` if there are no conditions.
+    pub fn all_of(conditions: List<Node>, parent: PlanState) -> Option<Self> {
+        // SAFETY: the conditions have been through the planner.
+        unsafe { Option::from_c(call!(ExecInitQual(conditions, parent))) }.map(Self)
+    }
+
+    /// The value lasts until the context is reset.
+    pub fn evaluate(&self, context: Context) -> Option<Datum> {
+        let (function, mut is_null) = (self.0.evalfunc.expect("it has been compiled"), false);
+        // SAFETY: this is `ExecEvalExprSwitchContext`.
+        let value = context.memory().run(|| unsafe {
+            guard(|| function(self.0.as_ptr(), context.as_ptr(), &raw mut is_null))
+        });
+        (!is_null).then_some(value)
+    }
+
+    pub fn holds(&self, context: Context) -> bool {
+        self.evaluate(context).is_some_and(|value| value.value() != 0)
+    }
+}

@@ -1,0 +1,210 @@
+//! A running INSERT, UPDATE, DELETE or COPY, and the relations that it changes.
+
+use std::{any::Any, rc::Rc};
+
+use pgrx::pg_sys as sys;
+
+use super::{EState, Expression, ModifyTable, PlanState, Slot, expression::Context};
+use crate::pg::{
+    Bits, List, Oid, Ref,
+    handle::{FromC, ToC},
+    hooks,
+    memory::{self, Memory},
+    node::{CmdType, Node, Var},
+    relation::{Relation, system},
+};
+
+pub type ModifyTableState = Ref<sys::ModifyTableState>;
+pub type ResultRel = Ref<sys::ResultRelInfo>;
+
+fields! {
+    ModifyTableState {
+        /// COPY has none.
+        plan = ps.plan: Option<ModifyTable>,
+        named = rootResultRelInfo: ResultRel,
+    }
+    ResultRelInfo {
+        relation = ri_RelationDesc: Relation,
+        returning = ri_returningList: List<Node>,
+        check_options = ri_WithCheckOptions: List<Ref<sys::WithCheckOption>>,
+        triggers = ri_TrigDesc: Option<Ref<sys::TriggerDesc>>,
+        projection = ri_projectReturning: Ref<sys::ProjectionInfo>,
+    }
+    WithCheckOption { qual: Option<Node> }
+    ProjectionInfo { context = pi_exprContext: Context, slot = pi_state.resultslot: Slot }
+}
+
+impl ModifyTableState {
+    pub fn plan_state(self) -> PlanState {
+        // SAFETY: it begins with one.
+        unsafe { self.reinterpret() }
+    }
+
+    pub fn result_relations(self) -> impl Iterator<Item = ResultRel> {
+        // SAFETY: the array has this many elements.
+        (0..self.mt_nrels as usize)
+            .map(move |index| unsafe { Ref::from_c(self.resultRelInfo.add(index)) })
+    }
+
+    pub fn captures_transitions(self) -> bool {
+        !self.mt_transition_capture.is_null()
+    }
+
+    /// Memory that is reset for each row.
+    pub fn row_memory(self) -> Memory {
+        let estate = self.plan_state().estate();
+        // SAFETY: this is `GetPerTupleMemoryContext`.
+        let context = unsafe {
+            Option::from_c(estate.es_per_tuple_exprcontext)
+                .unwrap_or_else(|| Context::from_c(call!(MakePerTupleExprContext(estate))))
+        };
+        context.memory()
+    }
+}
+
+impl ResultRel {
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: in a relation of ours, only `set_private` sets the field.
+        unsafe {
+            hooks::is_our_routine(Option::from_c(self.ri_FdwRoutine))
+                .then(|| memory::attached(self.ri_FdwState))?
+        }
+    }
+
+    pub fn set_private(self, estate: EState, value: Rc<dyn Any>) {
+        // SAFETY: the field is the wrapper's own.
+        unsafe { (*self.as_ptr()).ri_FdwState = estate.memory().attach(value).to_c() }
+    }
+
+    pub fn is_routed(self) -> bool {
+        self.ri_RangeTableIndex == 0
+    }
+
+    /// The owner of the view through which it is reached, if there is one.
+    pub fn check_as(self, estate: EState) -> Option<Oid> {
+        // SAFETY: a routed partition has a root, and any other relation an entry of its own.
+        let role = unsafe {
+            cfg_select! {
+                feature = "pg15" => {{
+                    let named = if self.is_routed() { Self::from_c(self.ri_RootResultRelInfo) } else { self };
+                    let entries = List::<crate::pg::node::RangeTblEntry>::from_c(estate.es_range_table);
+                    entries.at(named.ri_RangeTableIndex as usize - 1).checkAsUser
+                }}
+                _ => { call!(ExecGetResultRelCheckAsUser(self, estate)) }
+            }
+        };
+        (role != Oid::INVALID).then_some(role)
+    }
+
+    fn row_triggers(self, operation: CmdType::Type) -> [bool; 2] {
+        self.triggers().map_or([false; 2], |triggers| triggers.for_rows(operation))
+    }
+
+    pub fn has_row_triggers(self, operation: CmdType::Type) -> bool {
+        self.row_triggers(operation).contains(&true)
+    }
+
+    pub fn has_before_row_trigger(self, operation: CmdType::Type) -> bool {
+        self.row_triggers(operation)[0]
+    }
+
+    pub fn has_after_row_trigger(self, operation: CmdType::Type) -> bool {
+        self.row_triggers(operation)[1]
+    }
+
+    pub fn has_check_options(self) -> bool {
+        !self.check_options().is_empty()
+    }
+
+    pub fn has_returning(self) -> bool {
+        !self.ri_projectReturning.is_null()
+    }
+
+    fn columns_in(nodes: impl Iterator<Item = Node>) -> impl Iterator<Item = Var> {
+        nodes.flat_map(|node| node.find_all(Node::is::<Var>)).filter_map(Node::cast::<Var>)
+    }
+
+    pub fn returning_uses_old_or_new(self) -> bool {
+        cfg_select! {
+            feature = "pg18" => {
+                self.has_returning() && u32::from(self.projection().pi_state.flags) & (sys::EEO_FLAG_HAS_OLD | sys::EEO_FLAG_HAS_NEW) != 0
+            }
+            _ => { false }
+        }
+    }
+
+    /// Whether RETURNING reads another table's columns, a subquery, or what only a tuple has.
+    pub fn returning_needs_more_than_row(self) -> bool {
+        let is_elsewhere = |var: Var| {
+            var.varno < 0
+                || var.varattno < 0 && ![system::CTID, system::TABLE_OID].contains(&var.varattno)
+        };
+        self.returning_uses_old_or_new()
+            || Self::columns_in(self.returning().iter()).any(is_elsewhere)
+            || self.returning().iter().any(|entry| entry.has_subplan() || entry.is_volatile())
+    }
+
+    /// The attributes of a written row that RETURNING and check options read.
+    pub fn attnums_read_afterwards(self) -> Vec<i16> {
+        let nodes = self
+            .returning()
+            .iter()
+            .chain(self.check_options().iter().filter_map(|option| option.qual()));
+        Self::columns_in(nodes).filter(|var| var.varno > 0).map(|var| var.varattno).collect()
+    }
+
+    /// Routing has just checked a row's bounds, unless a trigger has changed it since.
+    pub fn may_leave_partition(self, operation: CmdType::Type) -> bool {
+        self.relation().class().relispartition
+            && (!self.is_routed() || self.has_before_row_trigger(operation))
+    }
+
+    /// Raises an error if the row does not belong in this partition.
+    pub fn check_partition(self, row: Slot, estate: EState) {
+        // SAFETY: the relation is a partition, and the row is of its type.
+        unsafe { call!(ExecPartitionCheck(self, row, estate, true)) };
+    }
+
+    pub fn inserted_columns(self, estate: EState) -> Vec<i16> {
+        // SAFETY: the relation belongs to this statement.
+        unsafe { Bits::from_c(call!(ExecGetInsertedCols(self, estate))) }.attnums().collect()
+    }
+
+    /// With the generated columns that depend on them.
+    pub fn updated_columns(self, estate: EState) -> Vec<i16> {
+        // SAFETY: the relation belongs to this statement.
+        unsafe { Bits::from_c(call!(ExecGetAllUpdatedCols(self, estate))) }.attnums().collect()
+    }
+
+    /// For each column of the table that the statement names, its number there and here.
+    pub fn attnums_from_named(self, parent: ModifyTableState) -> Vec<(i16, i16)> {
+        let own = self.relation().attributes();
+        let pair = |named: &crate::pg::relation::Attribute| {
+            Some((named.number, own.iter().find(|each| each.name == named.name)?.number))
+        };
+        parent.named().relation().attributes().iter().filter_map(pair).collect()
+    }
+
+    pub fn returning_slot(self, estate: EState) -> Slot {
+        // SAFETY: the relation belongs to this statement.
+        unsafe { Ref::from_c(call!(ExecGetReturningSlot(estate, self))) }
+    }
+
+    /// Makes `row` the one that RETURNING reads next.
+    pub fn offer_for_returning(self, row: Slot) {
+        self.projection().context().set_scan_row(row);
+        // SAFETY: a plain field.
+        unsafe { (*row.as_ptr()).tts_tableOid = self.relation().id() }
+    }
+
+    pub fn project_returning(self, row: Slot) -> Slot {
+        let projection = self.projection();
+        self.offer_for_returning(row);
+        projection.slot().clear();
+        // SAFETY: a projection's expression lies within it.
+        Expression(unsafe { Ref::from_c(&raw mut (*projection.as_ptr()).pi_state) })
+            .evaluate(projection.context());
+        projection.slot().finish_row();
+        projection.slot()
+    }
+}

@@ -1,0 +1,126 @@
+//! The states of foreign and custom scans.
+
+use std::{any::Any, ffi::c_void, rc::Rc};
+
+use pgrx::pg_sys as sys;
+
+use super::{PlanState, ResultRel, Slot};
+use crate::pg::{
+    List, Ref,
+    handle::{FromC, Raw, ToC},
+    hooks,
+    memory::{self, allocate},
+    planner::{CustomMethods, CustomScan, ForeignScan},
+};
+
+pub type ForeignScanState = Ref<sys::ForeignScanState>;
+pub type CustomScanState = Ref<sys::CustomScanState>;
+
+fields! {
+    ForeignScanState {
+        scan = ss.ps.plan: ForeignScan,
+        scan_slot = ss.ss_ScanTupleSlot: Slot,
+        result_relation = resultRelInfo: ResultRel,
+    }
+    CustomScanState { scan = ss.ps.plan: CustomScan, scan_slot = ss.ss_ScanTupleSlot: Slot }
+}
+
+impl ForeignScanState {
+    pub fn plan_state(self) -> PlanState {
+        // SAFETY: it begins with one.
+        unsafe { self.reinterpret() }
+    }
+
+    #[inline]
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: in a node of ours, only `set_private` sets the field.
+        unsafe {
+            hooks::is_our_routine(Option::from_c(self.fdwroutine))
+                .then(|| memory::attached(self.fdw_state))?
+        }
+    }
+
+    pub fn set_private(self, value: Rc<dyn Any>) {
+        // SAFETY: the field is the wrapper's own.
+        unsafe {
+            (*self.as_ptr()).fdw_state = self.plan_state().estate().memory().attach(value).to_c()
+        }
+    }
+}
+
+/// Our custom scan's state, with room for a private value.
+#[repr(C)]
+struct Extended {
+    state: sys::CustomScanState,
+    private: *mut c_void,
+}
+
+impl CustomScanState {
+    pub fn new(methods: &'static CustomMethods) -> Self {
+        let mut state =
+            sys::CustomScanState { methods: &raw const methods.exec, ..Default::default() };
+        state.ss.ps.type_ = sys::NodeTag::T_CustomScanState;
+        // SAFETY: it begins with the state.
+        unsafe { allocate(Extended { state, private: Default::default() }).reinterpret() }
+    }
+
+    pub fn plan_state(self) -> PlanState {
+        // SAFETY: it begins with one.
+        unsafe { self.reinterpret() }
+    }
+
+    pub(super) fn is_ours(self) -> bool {
+        hooks::is_our_custom_scan(self.methods)
+    }
+
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: a node of ours was made by `new`, and only `set_private` sets the field.
+        self.is_ours()
+            .then(|| unsafe { memory::attached(self.reinterpret::<Extended>().private) })?
+    }
+
+    pub fn set_private(self, value: Rc<dyn Any>) {
+        assert!(self.is_ours());
+        // SAFETY: a node of ours was made by `new`.
+        unsafe {
+            (*self.reinterpret::<Extended>().as_ptr()).private =
+                self.plan_state().estate().memory().attach(value).to_c()
+        }
+    }
+
+    /// The children are only ever read forward.
+    pub fn begin_children(self, flags: i32) -> Vec<PlanState> {
+        let flags = flags & !((sys::EXEC_FLAG_BACKWARD | sys::EXEC_FLAG_MARK) as i32);
+        // SAFETY: each child is begun once, and listed so that EXPLAIN finds it.
+        unsafe {
+            let begin = |plan| {
+                PlanState::from_c(call!(ExecInitNode(plan, self.plan_state().estate(), flags)))
+            };
+            let children: List<_> = self
+                .scan()
+                .children()
+                .iter()
+                .map(|plan: crate::pg::planner::Plan| begin(plan))
+                .collect();
+            (*self.as_ptr()).custom_ps = children.as_ptr();
+            children.iter().collect()
+        }
+    }
+
+    /// Filters and projects the rows that `next` puts in the scan slot.
+    pub fn filter_and_project(
+        self,
+        next: unsafe extern "C-unwind" fn(*mut sys::ScanState) -> *mut sys::TupleTableSlot,
+    ) -> Option<Slot> {
+        unsafe extern "C-unwind" fn never_rechecked(
+            _: *mut sys::ScanState,
+            _: *mut sys::TupleTableSlot,
+        ) -> bool {
+            false
+        }
+        let (next, recheck): (sys::ExecScanAccessMtd, sys::ExecScanRecheckMtd) =
+            (Some(next), Some(never_rechecked));
+        // SAFETY: the node is a scan.
+        unsafe { Option::from_c(call!(ExecScan(self, Raw(next), Raw(recheck)))) }
+    }
+}

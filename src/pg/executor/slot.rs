@@ -1,0 +1,211 @@
+//! Slots, which hold one row, and stores of many.
+
+use pgrx::pg_sys as sys;
+
+use super::PlanState;
+use crate::pg::{
+    Datum, Ref,
+    guard::guard,
+    handle::FromC,
+    memory::Memory,
+    relation::{Descriptor, system},
+    settings,
+};
+
+pub type Slot = Ref<sys::TupleTableSlot>;
+
+fields! {
+    TupleTableSlot { descriptor = tts_tupleDescriptor: Descriptor }
+}
+
+impl Slot {
+    #[inline]
+    pub fn width(self) -> i16 {
+        self.descriptor().natts as i16
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        u32::from(self.tts_flags) & sys::TTS_FLAG_EMPTY != 0
+    }
+
+    /// The executor says that there is no row with an empty slot, or with none.
+    #[inline]
+    pub(super) fn filled(slot: Option<Self>) -> Option<Self> {
+        slot.filter(|slot| !slot.is_empty())
+    }
+
+    #[inline]
+    pub fn clear(self) -> Self {
+        // SAFETY: every kind of slot has this method, which only frees and so does not raise.
+        unsafe { (*self.tts_ops).clear.expect("a slot can be cleared")(self.as_ptr()) };
+        self
+    }
+
+    /// Makes every attribute NULL. The slot is empty until [`finish_row`](Self::finish_row).
+    #[inline]
+    pub fn start_row(self) {
+        // SAFETY: the array has an element for each attribute.
+        unsafe { self.clear().tts_isnull.write_bytes(1, self.width() as usize) }
+    }
+
+    /// The value must last as long as the row is used. Of system attributes, only `ctid` can be set.
+    #[inline]
+    pub fn set(self, attnum: i16, value: Option<Datum>) {
+        if attnum == system::CTID {
+            // SAFETY: a `tid` is a pointer to an item pointer.
+            return value
+                .into_iter()
+                .for_each(|tid| unsafe { (*self.as_ptr()).tts_tid = *tid.cast_mut_ptr() });
+        }
+        assert!((1..=self.width()).contains(&attnum));
+        // SAFETY: the attribute is in range.
+        unsafe {
+            *self.tts_values.add(attnum as usize - 1) = value.unwrap_or(Datum::null());
+            *self.tts_isnull.add(attnum as usize - 1) = value.is_none();
+        }
+    }
+
+    #[inline]
+    pub fn finish_row(self) {
+        // SAFETY: this is `ExecStoreVirtualTuple`, and every attribute has been set.
+        unsafe {
+            (*self.as_ptr()).tts_flags &= !(sys::TTS_FLAG_EMPTY as u16);
+            (*self.as_ptr()).tts_nvalid = self.width();
+        }
+    }
+
+    #[inline]
+    pub fn get(self, attnum: i16) -> Option<Datum> {
+        assert!((1..=self.width()).contains(&attnum) && !self.is_empty());
+        // SAFETY: the attribute is in range, and is extracted first if it has not been.
+        unsafe {
+            if attnum > self.tts_nvalid {
+                call!(slot_getsomeattrs_int(self, i32::from(attnum)));
+            }
+            (!*self.tts_isnull.add(attnum as usize - 1))
+                .then(|| *self.tts_values.add(attnum as usize - 1))
+        }
+    }
+
+    /// The value, copied into the current memory context.
+    pub fn get_copy(self, attnum: i16) -> Option<Datum> {
+        unsafe extern "C-unwind" {
+            fn datumCopy(value: Datum, by_value: bool, length: i32) -> Datum;
+        }
+        let (value, form) = (self.get(attnum)?, self.descriptor().form(attnum as usize - 1));
+        // SAFETY: the value is of the attribute's type.
+        Some(if form.attbyval {
+            value
+        } else {
+            unsafe { guard(|| datumCopy(value, false, form.attlen.into())) }
+        })
+    }
+
+    /// Gives the row storage of its own.
+    pub fn materialize(self) {
+        // SAFETY: every kind of slot has this method.
+        unsafe {
+            guard(|| {
+                (*self.tts_ops).materialize.expect("a slot can be materialized")(self.as_ptr())
+            })
+        }
+    }
+
+    pub fn copy_from(self, source: Self) {
+        assert_eq!(self.width(), source.width());
+        // SAFETY: every kind of slot has this method, and callers copy between rows of one type.
+        unsafe {
+            guard(|| {
+                (*self.tts_ops).copyslot.expect("a slot can be copied")(
+                    self.as_ptr(),
+                    source.as_ptr(),
+                )
+            })
+        }
+    }
+
+    /// The row as a heap tuple in the current memory context.
+    pub fn to_heap_tuple(self) -> Ref<sys::HeapTupleData> {
+        assert_eq!(self.tts_nvalid, self.width());
+        // SAFETY: every attribute has been extracted.
+        unsafe {
+            Ref::from_c(call!(heap_form_tuple(self.descriptor(), self.tts_values, self.tts_isnull)))
+        }
+    }
+
+    /// Gives a foreign scan's row the system attributes of a heap tuple: zeros, but for `xmax`.
+    pub fn form_heap_tuple(self, xmax: Option<Datum>) {
+        let (tuple, tid) = (self.to_heap_tuple().as_ptr(), self.tts_tid);
+        // SAFETY: the tuple is new, and a foreign scan's slot takes heap tuples.
+        unsafe {
+            let header = (*tuple).t_data;
+            (*header).t_choice.t_heap = sys::HeapTupleFields {
+                t_xmax: (xmax.map_or(0, Datum::value) as u32).into(),
+                ..Default::default()
+            };
+            ((*tuple).t_self, (*header).t_ctid) = (tid, tid);
+            call!(ExecStoreHeapTuple(tuple, self, false));
+        }
+    }
+}
+
+/// A queue of rows that spills to disk.
+pub struct RowStore {
+    /// It is ended whenever it runs empty, which frees its file.
+    store: Option<Ref<sys::Tuplestorestate>>,
+    length: usize,
+    stored: Slot,
+    output: Slot,
+    memory: Memory,
+}
+
+impl RowStore {
+    /// Its rows come out in the kind of slot that the node's parent expects.
+    pub fn for_output_of(node: PlanState) -> Self {
+        let estate = node.estate();
+        // SAFETY: the slots belong to the statement, which releases them.
+        estate.memory().run(|| unsafe {
+            let slot = |kind: *const sys::TupleTableSlotOps| {
+                Ref::from_c(call!(ExecInitExtraTupleSlot(estate, node.ps_ResultTupleDesc, kind)))
+            };
+            let output = slot(call!(ExecGetResultSlotOps(node, crate::pg::handle::Null)));
+            Self {
+                store: None,
+                length: 0,
+                stored: slot(&raw const sys::TTSOpsMinimalTuple),
+                output,
+                memory: estate.memory(),
+            }
+        })
+    }
+
+    pub fn push(&mut self, row: Slot) {
+        let kilobytes = (settings::work_mem_bytes() / 1024) as i32;
+        // SAFETY: the store is live, and copies the row.
+        unsafe {
+            let begin = || {
+                self.memory
+                    .run(|| Ref::from_c(call!(tuplestore_begin_heap(false, false, kilobytes))))
+            };
+            call!(tuplestore_puttupleslot(*self.store.get_or_insert_with(begin), row));
+        }
+        self.length += 1;
+    }
+
+    /// The oldest row, which lasts until the next call.
+    pub fn pop(&mut self) -> Option<Slot> {
+        let store = self.store?;
+        self.length -= 1;
+        // SAFETY: the store has a row left, which is copied out before the store is ended.
+        unsafe {
+            call!(tuplestore_gettupleslot(store, true, false, self.stored));
+            self.output.copy_from(self.stored);
+            self.stored.clear();
+            if let Some(store) = self.store.take_if(|_| self.length == 0) {
+                call!(tuplestore_end(store));
+            }
+        }
+        Some(self.output)
+    }
+}

@@ -1,0 +1,307 @@
+//! A running statement and its tree of nodes.
+
+use pgrx::pg_sys::{self as sys, NodeTag::*};
+
+use super::{ForeignScanState, ModifyTableState, Slot, expression::Context};
+use crate::pg::{
+    Bits, List, Ref,
+    guard::guard,
+    handle::FromC,
+    memory::Memory,
+    node::{JoinType, Node, SubLinkType, SubPlan},
+    planner::Plan,
+};
+
+pub type QueryDesc = Ref<sys::QueryDesc>;
+pub type EState = Ref<sys::EState>;
+pub type PlanState = Ref<sys::PlanState>;
+pub type LimitState = Ref<sys::LimitState>;
+type SubPlanState = Ref<sys::SubPlanState>;
+
+fields! {
+    QueryDesc { estate: EState, top = planstate: PlanState }
+    EState { memory = es_query_cxt: Memory, auxiliary = es_auxmodifytables: List<ModifyTableState> }
+    PlanState {
+        estate = state: EState,
+        plan: Plan,
+        context = ps_ExprContext: Context,
+        changed_parameters = chgParam: Bits,
+        outer = lefttree: Option<PlanState>,
+        inner = righttree: Option<PlanState>,
+        init_plans = initPlan: List<SubPlanState>,
+        expression_plans = subPlan: List<SubPlanState>,
+    }
+    Plan { parameters = allParam: Bits }
+    SubPlanState { top = planstate: PlanState, subplan: SubPlan }
+}
+
+impl QueryDesc {
+    /// The ModifyTable nodes at its top and in its WITH queries.
+    pub fn modifications(self) -> impl Iterator<Item = ModifyTableState> {
+        self.top().as_modify_table().into_iter().chain(self.estate().auxiliary())
+    }
+}
+
+impl EState {
+    pub fn add_processed(self, rows: u64) {
+        // SAFETY: a plain counter.
+        unsafe { (*self.as_ptr()).es_processed += rows }
+    }
+
+    pub fn is_explain_only(self) -> bool {
+        self.es_top_eflags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY != 0
+    }
+}
+
+impl LimitState {
+    /// How many more rows it may ask for.
+    pub fn rows_wanted(self) -> Option<usize> {
+        (!self.noCount).then(|| {
+            self.offset.saturating_add(self.count).saturating_sub(self.position).max(0) as usize
+        })
+    }
+}
+
+/// How a node reads its children.
+#[derive(Clone, Copy)]
+pub enum Consumer {
+    /// To their end, before it returns a row.
+    Blocking,
+    /// As it is read itself, giving at most one row for each.
+    PassThrough,
+    /// As it is read itself.
+    Streaming,
+    Limit(LimitState),
+    Modify,
+    Append,
+    MergeAppend,
+    HashJoin,
+    MergeJoin,
+    NestedLoop {
+        stops_at_first_match: bool,
+    },
+    /// A lookup join.
+    Custom,
+    Unknown,
+}
+
+impl PlanState {
+    /// # Safety
+    /// A node with this tag must be a `T`.
+    unsafe fn downcast<T>(self, tag: sys::NodeTag) -> Option<Ref<T>> {
+        // SAFETY: the caller vouches for the tag.
+        (self.type_ == tag).then(|| unsafe { self.reinterpret() })
+    }
+
+    pub fn as_foreign_scan(self) -> Option<ForeignScanState> {
+        // SAFETY: that is its tag.
+        unsafe { self.downcast(T_ForeignScanState) }
+    }
+
+    pub fn as_modify_table(self) -> Option<ModifyTableState> {
+        // SAFETY: that is its tag.
+        unsafe { self.downcast(T_ModifyTableState) }
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        // SAFETY: each tag goes with its struct, whose array has the length that it gives.
+        unsafe {
+            let array = |nodes: *mut *mut sys::PlanState, count: i32| {
+                (0..count as usize).map(|i| Self::from_c(*nodes.add(i))).collect()
+            };
+            match self.type_ {
+                T_AppendState => {
+                    let append = self.reinterpret::<sys::AppendState>();
+                    array(append.appendplans, append.as_nplans)
+                }
+                T_MergeAppendState => {
+                    let append = self.reinterpret::<sys::MergeAppendState>();
+                    array(append.mergeplans, append.ms_nplans)
+                }
+                T_SubqueryScanState => {
+                    vec![Self::from_c(self.reinterpret::<sys::SubqueryScanState>().subplan)]
+                }
+                T_CustomScanState if self.outer().is_none() => {
+                    List::from_c(self.reinterpret::<sys::CustomScanState>().custom_ps)
+                        .iter()
+                        .collect()
+                }
+                _ => self.outer().into_iter().chain(self.inner()).collect(),
+            }
+        }
+    }
+
+    /// Its subqueries: whether each is read to its end, and whether it may be run more than once.
+    pub fn subplans(self) -> impl Iterator<Item = (Self, bool, bool)> {
+        let describe = |state: SubPlanState, is_repeated: bool| {
+            let subplan = state.subplan();
+            // One that must give a single row is asked for a second, to be sure.
+            let is_single = matches!(
+                subplan.subLinkType,
+                SubLinkType::EXPR_SUBLINK
+                    | SubLinkType::ARRAY_SUBLINK
+                    | SubLinkType::MULTIEXPR_SUBLINK
+            );
+            (
+                state.top(),
+                is_single || subplan.useHashTable,
+                is_repeated && (!subplan.useHashTable || state.top().has_parameters()),
+            )
+        };
+        let once = self
+            .init_plans()
+            .iter()
+            .map(move |state| describe(state, state.top().has_parameters()));
+        once.chain(self.expression_plans().iter().map(move |state| describe(state, true)))
+    }
+
+    pub fn consumer(self) -> Consumer {
+        // SAFETY: each tag goes with its struct, and with its kind of plan.
+        unsafe {
+            match self.type_ {
+                T_SortState | T_HashState => Consumer::Blocking,
+                T_AggState => match self.plan().reinterpret::<sys::Agg>().aggstrategy {
+                    sys::AggStrategy::AGG_PLAIN | sys::AggStrategy::AGG_HASHED => {
+                        Consumer::Blocking
+                    }
+                    _ => Consumer::Streaming,
+                },
+                T_ResultState | T_SubqueryScanState | T_LockRowsState => Consumer::PassThrough,
+                T_WindowAggState
+                    if !self.reinterpret::<sys::WindowAggState>().runcondition.is_null() =>
+                {
+                    Consumer::Unknown
+                }
+                T_WindowAggState
+                | T_GroupState
+                | T_UniqueState
+                | T_MaterialState
+                | T_MemoizeState
+                | T_ProjectSetState
+                | T_IncrementalSortState => Consumer::Streaming,
+                T_LimitState if self.plan().reinterpret::<sys::Limit>().limitCount.is_null() => {
+                    Consumer::Streaming
+                }
+                T_LimitState => Consumer::Limit(self.reinterpret()),
+                T_ModifyTableState => Consumer::Modify,
+                T_AppendState => Consumer::Append,
+                T_MergeAppendState => Consumer::MergeAppend,
+                T_HashJoinState => Consumer::HashJoin,
+                T_MergeJoinState => Consumer::MergeJoin,
+                T_NestLoopState => {
+                    let join = self.reinterpret::<sys::JoinState>();
+                    Consumer::NestedLoop {
+                        stops_at_first_match: join.single_match
+                            || join.jointype == JoinType::JOIN_ANTI,
+                    }
+                }
+                T_CustomScanState if self.reinterpret::<sys::CustomScanState>().is_ours() => {
+                    Consumer::Custom
+                }
+                _ => Consumer::Unknown,
+            }
+        }
+    }
+
+    pub fn keeps_its_input(self) -> bool {
+        self.type_ == T_MaterialState
+    }
+
+    pub fn always_runs_its_input(self) -> bool {
+        // SAFETY: that is its tag.
+        let result = unsafe { self.downcast::<sys::ResultState>(T_ResultState) };
+        result.is_none_or(|result| result.resconstantqual.is_null()) && self.type_ != T_MemoizeState
+    }
+
+    pub fn has_parameters(self) -> bool {
+        !self.plan().parameters().is_empty()
+    }
+
+    pub fn awaits_rescan(self) -> bool {
+        !self.chgParam.is_null()
+    }
+
+    pub fn is_async_append(self) -> bool {
+        // SAFETY: that is its tag.
+        unsafe { self.downcast::<sys::AppendState>(T_AppendState) }
+            .is_some_and(|append| append.as_nasyncplans > 0)
+    }
+
+    /// Whether a child of a running Append or Merge Append has escaped pruning.
+    pub fn will_run_child(self, position: u32) -> bool {
+        // SAFETY: each tag goes with its struct, and the sets are null or live.
+        let valid = unsafe {
+            match self.downcast::<sys::AppendState>(T_AppendState) {
+                Some(append) => [append.as_valid_subplans, append.as_valid_asyncplans]
+                    .map(|set| Bits::from_c(set)),
+                None => {
+                    [self.downcast::<sys::MergeAppendState>(T_MergeAppendState)
+                        .map_or(Bits::EMPTY, |m| Bits::from_c(m.ms_valid_subplans));
+                        2]
+                }
+            }
+        };
+        valid.iter().any(|set| set.contains(position))
+    }
+
+    pub(super) fn run(self, method: sys::ExecProcNodeMtd) -> Option<Slot> {
+        let method = method.expect("the node has been initialized");
+        // SAFETY: the method is this node's own.
+        Slot::filled(unsafe { Option::from_c(guard(|| method(self.as_ptr()))) })
+    }
+
+    /// `ExecProcNode`.
+    pub fn next_row(self) -> Option<Slot> {
+        if self.awaits_rescan() {
+            self.rescan();
+        }
+        self.run(self.ExecProcNode)
+    }
+
+    /// For a caller that has been instrumented in the node's place.
+    pub fn run_uninstrumented(self) -> Option<Slot> {
+        self.run(self.ExecProcNodeReal)
+    }
+
+    pub fn rescan(self) {
+        // SAFETY: the node has been initialized.
+        unsafe { call!(ExecReScan(self)) }
+    }
+
+    pub fn inherit_changed_parameters(self, parent: Self) {
+        // SAFETY: both nodes have been initialized.
+        unsafe { call!(UpdateChangedParamSet(self, parent.changed_parameters())) }
+    }
+
+    pub fn end(self) {
+        // SAFETY: only its parent ends a node, once.
+        unsafe { call!(ExecEndNode(self)) }
+    }
+
+    /// Adds to the rows that EXPLAIN ANALYZE shows for the node.
+    pub fn count_rows(self, rows: u64) {
+        // SAFETY: the instrumentation is null or live.
+        if let Some(instrument) = unsafe { self.instrument.as_mut() } {
+            instrument.tuplecount += rows as f64;
+        }
+    }
+
+    /// The expressions as EXPLAIN would show them in this node.
+    pub(in crate::pg) fn deparse(
+        self,
+        exprs: List<Node>,
+        context: *mut sys::List,
+        ancestors: List<Node>,
+    ) -> String {
+        // SAFETY: the context is the statement's own.
+        unsafe {
+            let context = call!(set_deparse_context_plan(context, self.plan(), ancestors));
+            String::from_c(call!(deparse_expression(
+                call!(make_ands_explicit(exprs)),
+                context,
+                true,
+                false
+            )))
+        }
+    }
+}

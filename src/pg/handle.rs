@@ -1,0 +1,207 @@
+//! Handles to values that PostgreSQL owns.
+//!
+//! A handle is made only at a callback's edge, or from another handle. It is valid for as long as
+//! the memory context of the plan or query that it belongs to, and so is any Rust value that
+//! holds one: see [`memory::attach`](super::memory::attach).
+
+use std::{
+    ffi::{CStr, CString, c_char},
+    fmt,
+    ops::Deref,
+    ptr::{NonNull, null, null_mut},
+};
+
+use pgrx::pg_sys as sys;
+
+use super::{Datum, Oid, text};
+
+#[repr(transparent)]
+pub struct Ref<T>(NonNull<T>);
+
+impl<T> Ref<T> {
+    pub(super) fn as_ptr(self) -> *mut T {
+        self.0.as_ptr()
+    }
+
+    /// Identifies the value for as long as it lives.
+    pub fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
+    /// # Safety
+    /// The value must be a `U`, or begin with one.
+    pub(super) unsafe fn reinterpret<U>(self) -> Ref<U> {
+        Ref(self.0.cast())
+    }
+}
+
+impl<T> Clone for Ref<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Ref<T> {}
+
+impl<T> PartialEq for Ref<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> fmt::Debug for Ref<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl<T> Deref for Ref<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: a handle points at a live value.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// A value that can be passed to C as a `Raw`.
+pub trait ToC<Raw> {
+    fn to_c(&self) -> Raw;
+}
+
+/// A value that can be made from C's `Raw`.
+pub trait FromC<Raw> {
+    /// # Safety
+    /// A pointer must be null or point at a live value of the type that `Self` stands for.
+    unsafe fn from_c(raw: Raw) -> Self;
+}
+
+macro_rules! plain {
+    ($($type:ty),*) => {$(
+        impl ToC<$type> for $type {
+            fn to_c(&self) -> Self {
+                *self
+            }
+        }
+
+        impl FromC<$type> for $type {
+            unsafe fn from_c(raw: Self) -> Self {
+                raw
+            }
+        }
+    )*};
+}
+plain!((), bool, i8, u8, i16, u16, i32, u32, i64, u64, usize, isize, f64, Oid, Datum);
+plain!(sys::TransactionId, sys::NodeTag);
+
+/// Passes any other C value as it is.
+pub(super) struct Raw<T>(pub T);
+
+impl<T: Copy> ToC<T> for Raw<T> {
+    fn to_c(&self) -> T {
+        self.0
+    }
+}
+
+/// A null pointer of any type.
+pub(super) struct Null;
+
+macro_rules! pointers {
+    ($([$($generic:ident)*] $type:ty, $value:ident => $pointer:expr;)*) => {$(
+        impl<$($generic,)* U> ToC<*mut U> for $type {
+            fn to_c(&self) -> *mut U {
+                let $value = self;
+                $pointer.cast()
+            }
+        }
+
+        impl<$($generic,)* U> ToC<*const U> for $type {
+            fn to_c(&self) -> *const U {
+                <Self as ToC<*mut U>>::to_c(self).cast_const()
+            }
+        }
+    )*};
+}
+pointers! {
+    [] Null, _null => null_mut::<()>();
+    [T] *mut T, pointer => pointer;
+    [T] *const T, pointer => pointer.cast_mut();
+    [T] Ref<T>, handle => handle.as_ptr();
+    [T] Option<Ref<T>>, handle => handle.map_or(null_mut(), Ref::as_ptr);
+    [T] super::List<T>, list => list.as_ptr();
+    [] super::Bits, bits => bits.as_ptr();
+    [] &CStr, text => text.as_ptr().cast_mut();
+    [] &str, text => palloc_string(text);
+    [] Option<&str>, text => text.map_or(null(), |text| palloc_string(text).cast_const()).cast_mut();
+}
+
+/// A copy in the current memory context, which PostgreSQL may keep.
+fn palloc_string(text: &str) -> *mut c_char {
+    let terminated: CString = text::to_c_string(text);
+    // SAFETY: the string ends in a NUL.
+    unsafe { call!(pstrdup(terminated.as_c_str())) }
+}
+
+impl<T, U> FromC<*mut U> for Option<Ref<T>> {
+    unsafe fn from_c(raw: *mut U) -> Self {
+        NonNull::new(raw.cast()).map(Ref)
+    }
+}
+
+impl<T, U> FromC<*mut U> for Ref<T> {
+    unsafe fn from_c(raw: *mut U) -> Self {
+        Ref(NonNull::new(raw.cast()).expect("PostgreSQL gave a null pointer"))
+    }
+}
+
+macro_rules! strings {
+    ($($pointer:ty),*) => {$(
+        impl FromC<$pointer> for Option<String> {
+            unsafe fn from_c(raw: $pointer) -> Self {
+                // SAFETY: the caller vouches for a live C string.
+                (!raw.is_null()).then(|| text::decode(unsafe { CStr::from_ptr(raw) }.to_bytes()))
+            }
+        }
+
+        impl FromC<$pointer> for String {
+            unsafe fn from_c(raw: $pointer) -> Self {
+                // SAFETY: as above.
+                unsafe { Option::from_c(raw) }.unwrap_or_default()
+            }
+        }
+    )*};
+}
+strings!(*mut c_char, *const c_char);
+
+impl FromC<sys::NameData> for String {
+    unsafe fn from_c(raw: sys::NameData) -> Self {
+        // SAFETY: a name ends in a NUL.
+        unsafe { Self::from_c(raw.data.as_ptr()) }
+    }
+}
+
+/// A C array of pointers, which may itself be null.
+pub struct Array<T>(*mut *mut T, usize);
+
+impl<T> Array<T> {
+    /// # Safety
+    /// `start` must be null, or point at `length` elements that are null, unset or live.
+    pub unsafe fn new(start: *mut *mut T, length: i32) -> Self {
+        Self(start, if start.is_null() { 0 } else { length as usize })
+    }
+
+    pub fn get(&self, index: usize) -> Option<Ref<T>> {
+        // SAFETY: the index is in range.
+        (index < self.1).then(|| unsafe { Option::from_c(*self.0.add(index)) })?
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Ref<T>> {
+        (0..self.1).filter_map(|index| self.get(index))
+    }
+
+    pub fn fill(&self, elements: &[Ref<T>]) {
+        assert!(elements.len() <= self.1);
+        // SAFETY: there is room, and a handle is a pointer.
+        unsafe { self.0.copy_from_nonoverlapping(elements.as_ptr().cast(), elements.len()) }
+    }
+}

@@ -1,0 +1,214 @@
+//! Installs our hooks, each of which also calls the one that was there before.
+
+use std::{
+    ffi::{c_char, c_int, c_void},
+    sync::OnceLock,
+};
+
+use pgrx::pg_sys as sys;
+
+use super::{
+    Datum, Oid, Ref, Result,
+    cache::{self, Change},
+    entry,
+    executor::QueryDesc,
+    guard::guard,
+    handle::{FromC, Null, Raw},
+    node::{Query, RangeTblEntry},
+    planner::{CustomMethods, Join, PlannedStmt, Rel, Root},
+    statistics::Request,
+    transaction::{Event, Subtransaction},
+};
+
+pub struct Hooks {
+    pub routine: &'static sys::FdwRoutine,
+    pub custom_scan: &'static CustomMethods,
+    pub around_planner: fn(Query, &dyn Fn() -> PlannedStmt) -> PlannedStmt,
+    pub join_paths: fn(Root, Join),
+    pub final_paths: fn(Root, Rel),
+    pub statistics: fn(Root, Request) -> bool,
+    /// Its second argument says whether all of the rows are asked for.
+    pub before_run: fn(QueryDesc, bool),
+    pub transaction: fn(Event) -> Result<()>,
+    pub catalog_change: fn(Change),
+    pub exit: fn(),
+}
+
+struct Installed {
+    ours: Hooks,
+    planner: sys::planner_hook_type,
+    join_paths: sys::set_join_pathlist_hook_type,
+    upper_paths: sys::create_upper_paths_hook_type,
+    statistics: sys::get_relation_stats_hook_type,
+    run: sys::ExecutorRun_hook_type,
+}
+
+static INSTALLED: OnceLock<Installed> = OnceLock::new();
+
+fn installed() -> &'static Installed {
+    INSTALLED.get().expect("the hooks are installed when the library is loaded")
+}
+
+pub fn install(ours: Hooks) {
+    ours.custom_scan.register();
+    // SAFETY: the library is loaded once, and never unloaded.
+    unsafe {
+        INSTALLED.get_or_init(|| Installed {
+            ours,
+            planner: (&raw mut sys::planner_hook).replace(Some(plan)),
+            join_paths: (&raw mut sys::set_join_pathlist_hook).replace(Some(add_join_paths)),
+            upper_paths: (&raw mut sys::create_upper_paths_hook).replace(Some(add_upper_paths)),
+            statistics: (&raw mut sys::get_relation_stats_hook).replace(Some(provide_statistics)),
+            run: (&raw mut sys::ExecutorRun_hook).replace(Some(run)),
+        });
+        call!(RegisterXactCallback(Raw(Some(on_transaction as _)), Null));
+        call!(RegisterSubXactCallback(Raw(Some(on_subtransaction as _)), Null));
+        call!(CacheRegisterRelcacheCallback(Raw(Some(on_relation_change as _)), Datum::null()));
+        for cache in Change::CACHES {
+            call!(CacheRegisterSyscacheCallback(
+                cache as c_int,
+                Raw(Some(on_catalog_change as _)),
+                Datum::null()
+            ));
+        }
+    }
+}
+
+/// A new backend forgets the exit callbacks of the postmaster, so each must ask for itself.
+pub fn call_at_exit() {
+    static ASKED: std::sync::Once = std::sync::Once::new();
+    // SAFETY: the callback takes no argument.
+    ASKED.call_once(|| unsafe { call!(on_proc_exit(Raw(Some(on_exit as _)), Datum::null())) });
+}
+
+#[inline]
+pub(super) fn is_our_routine(routine: Option<Ref<sys::FdwRoutine>>) -> bool {
+    let address =
+        |routine: &sys::FdwRoutine| routine.GetForeignRelSize.map(|function| function as usize);
+    routine.is_some_and(|routine| address(&routine) == address(installed().ours.routine))
+}
+
+pub(super) fn is_our_custom_scan(methods: *const sys::CustomExecMethods) -> bool {
+    std::ptr::eq(methods, &installed().ours.custom_scan.exec)
+}
+
+/// A copy of our routine in the current memory context, as a wrapper's handler returns it.
+pub fn routine() -> Datum {
+    super::memory::allocate(*installed().ours.routine).as_ptr().into()
+}
+
+crate::callbacks! {
+    fn plan(query: *mut sys::Query as Query, text: *const c_char, options: c_int, params: sys::ParamListInfo) -> *mut sys::PlannedStmt {
+        let next = || match installed().planner {
+            Some(previous) => Ref::from_c(guard(|| previous(query.as_ptr(), text, options, params))),
+            None => Ref::from_c(call!(standard_planner(query, text, options, params))),
+        };
+        Ok((installed().ours.around_planner)(query, &next))
+    }
+
+    fn add_join_paths(
+        root: *mut sys::PlannerInfo as Root,
+        rel: *mut sys::RelOptInfo as Rel,
+        outer: *mut sys::RelOptInfo as Rel,
+        inner: *mut sys::RelOptInfo as Rel,
+        kind: sys::JoinType::Type,
+        extra: *mut sys::JoinPathExtraData as Ref<sys::JoinPathExtraData>,
+    ) {
+        if let Some(previous) = installed().join_paths {
+            guard(|| previous(root.as_ptr(), rel.as_ptr(), outer.as_ptr(), inner.as_ptr(), kind, extra.as_ptr()));
+        }
+        (installed().ours.join_paths)(root, Join { rel, outer, inner, kind, extra });
+        Ok(())
+    }
+
+    fn add_upper_paths(
+        root: *mut sys::PlannerInfo as Root,
+        stage: sys::UpperRelationKind::Type,
+        input: *mut sys::RelOptInfo,
+        output: *mut sys::RelOptInfo as Rel,
+        extra: *mut c_void,
+    ) {
+        if let Some(previous) = installed().upper_paths {
+            guard(|| previous(root.as_ptr(), stage, input, output.as_ptr(), extra));
+        }
+        if stage == sys::UpperRelationKind::UPPERREL_FINAL {
+            (installed().ours.final_paths)(root, output);
+        }
+        Ok(())
+    }
+
+    fn provide_statistics(
+        root: *mut sys::PlannerInfo as Root,
+        entry: *mut sys::RangeTblEntry as RangeTblEntry,
+        attnum: i16,
+        data: *mut sys::VariableStatData as Ref<sys::VariableStatData>,
+    ) -> bool {
+        let previous = installed().statistics;
+        Ok(previous.is_some_and(|previous| guard(|| previous(root.as_ptr(), entry.as_ptr(), attnum, data.as_ptr())))
+            || (installed().ours.statistics)(root, Request { entry, attnum, data }))
+    }
+
+    fn on_transaction(event: sys::XactEvent::Type, _argument: *mut c_void) {
+        (installed().ours.transaction)(match event {
+            sys::XactEvent::XACT_EVENT_PRE_COMMIT | sys::XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => Event::PreCommit,
+            sys::XactEvent::XACT_EVENT_PRE_PREPARE => Event::PrePrepare,
+            sys::XactEvent::XACT_EVENT_ABORT | sys::XactEvent::XACT_EVENT_PARALLEL_ABORT => Event::Aborted,
+            _ => Event::Committed,
+        })
+    }
+
+    fn on_subtransaction(event: sys::SubXactEvent::Type, level: u32, parent: u32, _argument: *mut c_void) {
+        let (level, parent) = (Subtransaction(level), Subtransaction(parent));
+        match event {
+            sys::SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => (installed().ours.transaction)(Event::SubCommit { level, parent }),
+            sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB => (installed().ours.transaction)(Event::SubAbort { level }),
+            _ => Ok(()),
+        }
+    }
+
+    fn on_relation_change(_argument: Datum, relation: Oid) {
+        cache::invalidate_relation(relation);
+        Ok(())
+    }
+
+    fn on_catalog_change(_argument: Datum, cache: c_int, hash: u32) {
+        cache::invalidate_relation(Oid::INVALID);
+        (installed().ours.catalog_change)(Change { cache, hash });
+        Ok(())
+    }
+
+    fn on_exit(_code: c_int, _argument: Datum) {
+        (installed().ours.exit)();
+        Ok(())
+    }
+}
+
+unsafe extern "C-unwind" fn run(
+    query: *mut sys::QueryDesc,
+    direction: sys::ScanDirection::Type,
+    count: u64,
+    #[cfg(not(feature = "pg18"))] once: bool,
+) {
+    unsafe extern "C-unwind" {
+        fn standard_ExecutorRun(
+            query: *mut sys::QueryDesc,
+            direction: sys::ScanDirection::Type,
+            count: u64,
+            #[cfg(not(feature = "pg18"))] once: bool,
+        );
+    }
+    // SAFETY: the query has been started. Nothing is left to drop, so an error may jump over us.
+    unsafe {
+        entry(|| {
+            (installed().ours.before_run)(Ref::from_c(query), count == 0);
+            Ok(())
+        });
+        installed().run.unwrap_or(standard_ExecutorRun)(
+            query,
+            direction,
+            count,
+            #[cfg(not(feature = "pg18"))]
+            once,
+        );
+    }
+}

@@ -1,0 +1,238 @@
+//! A parsed query and its clauses.
+
+use super::*;
+use crate::pg::{List, catalog};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RteKind {
+    Relation,
+    Subquery,
+    Join,
+    Function,
+    Values,
+    CommonTable,
+    /// From version 18, the group keys have an entry of their own.
+    Group,
+    Other,
+}
+
+fields! {
+    Query {
+        entries = rtable: List<RangeTblEntry>,
+        targets = targetList: List<TargetEntry>,
+        common_tables = cteList: List<CommonTableExpr>,
+        join_tree = jointree: Option<Ref<sys::FromExpr>>,
+        group_clause = groupClause: List<SortGroupClause>,
+        grouping_sets = groupingSets: List<GroupingSet>,
+        having = havingQual: Option<Node>,
+        windows = windowClause: List<WindowClause>,
+        distinct_clause = distinctClause: List<SortGroupClause>,
+        sort_clause = sortClause: List<SortGroupClause>,
+        limit = limitCount: Option<Node>,
+        offset = limitOffset: Option<Node>,
+        row_marks = rowMarks: List<RowMarkClause>,
+        set_operations = setOperations: Option<SetOperationStmt>,
+        on_conflict = onConflict: Option<OnConflictExpr>,
+    }
+    FromExpr { items = fromlist: List<Node>, quals: Option<Node> }
+    JoinExpr { left = larg: Node, right = rarg: Node, quals: Option<Node> }
+    RangeTblEntry {
+        subquery: Query,
+        names = eref: Ref<sys::Alias>,
+        cte_name = ctename: String,
+        join_alias_vars = joinaliasvars: List<Option<Node>>,
+        functions: List<RangeTblFunction>,
+        values = values_lists: List<List<Node>>,
+        column_collations = colcollations: List<Oid>,
+        security_quals = securityQuals: List<Node>,
+    }
+    Alias { name = aliasname: String }
+    RangeTblFunction { expr = funcexpr: Node }
+    CommonTableExpr { name = ctename: String, query = ctequery: Query, column_types = ctecoltypes: List<Oid> }
+    SetOperationStmt {
+        left = larg: Node,
+        right = rarg: Node,
+        column_types = colTypes: List<Oid>,
+        column_collations = colCollations: List<Oid>,
+        group_clauses = groupClauses: List<SortGroupClause>,
+    }
+    WindowClause {
+        partition = partitionClause: List<SortGroupClause>,
+        order = orderClause: List<SortGroupClause>,
+        start_offset = startOffset: Option<Node>,
+        end_offset = endOffset: Option<Node>,
+    }
+    OnConflictExpr {
+        arbiter = arbiterElems: List<InferenceElem>,
+        arbiter_where = arbiterWhere: Option<Node>,
+        set = onConflictSet: List<TargetEntry>,
+        condition = onConflictWhere: Option<Node>,
+    }
+    InferenceElem { expr: Node }
+}
+
+impl Query {
+    pub fn entry(self, index: u32) -> RangeTblEntry {
+        self.entries().at(index as usize - 1)
+    }
+
+    /// The table that it changes.
+    pub fn target(self) -> Option<RangeTblEntry> {
+        (self.resultRelation > 0).then(|| self.entry(self.resultRelation as u32))
+    }
+
+    pub fn sources(self) -> List<Node> {
+        self.join_tree().map_or(List::NIL, |tree| tree.items())
+    }
+
+    pub fn where_clause(self) -> Option<Node> {
+        self.join_tree()?.quals()
+    }
+
+    /// The owner of the view through which the table is reached, if there is one.
+    pub fn check_as(self, entry: RangeTblEntry) -> Option<Oid> {
+        let role = cfg_select! {
+            feature = "pg15" => { entry.checkAsUser }
+            _ => {{
+                // SAFETY: the list holds this query's permission records.
+                let records = unsafe { List::<Ref<sys::RTEPermissionInfo>>::from_c(self.rteperminfos) };
+                records.get((entry.perminfoindex as usize).checked_sub(1)?)?.checkAsUser
+            }}
+        };
+        (role != Oid::INVALID).then_some(role)
+    }
+
+    /// Whether its nodes still have their locations, which a rule or a stored body has lost.
+    pub fn is_as_parsed(self) -> bool {
+        self.querySource == sys::QuerySource::QSRC_ORIGINAL && self.stmt_location >= 0
+    }
+
+    /// A mark that survives the planner's copying. Only a subquery's ID is free to hold one.
+    pub fn tag(self) -> usize {
+        self.queryId as usize
+    }
+
+    pub fn set_tag(self, tag: usize) {
+        // SAFETY: the planner may change the query that it is given.
+        unsafe { (*self.as_ptr()).queryId = tag as _ }
+    }
+
+    pub fn add_junk_column(self, name: &str, expr: Node) {
+        let number = self.targets().iter().map(|entry| entry.resno).max().unwrap_or(0) + 1;
+        // SAFETY: as above.
+        unsafe {
+            let entry = Ref::from_c(call!(makeTargetEntry(expr, number, name, true)));
+            (*self.as_ptr()).targetList = self.targets().with(entry).as_ptr();
+        }
+    }
+
+    /// Adds a text column to a VALUES list, with one cell for each row, and refers to it.
+    pub fn add_values_column(self, index: u32, cells: Vec<Node>) -> Node {
+        let (entry, collation) = (self.entry(index), catalog::DEFAULT_COLLATION);
+        let rows: List<_> =
+            entry.values().iter().zip(cells).map(|(row, cell)| row.with(cell)).collect();
+        // SAFETY: as above. All of the entry's lists grow together.
+        unsafe {
+            let entry = entry.as_ptr();
+            (*entry).values_lists = rows.as_ptr();
+            (*entry).coltypes = call!(lappend_oid((*entry).coltypes, sys::TEXTOID));
+            (*entry).coltypmods = call!(lappend_int((*entry).coltypmods, -1));
+            (*entry).colcollations = call!(lappend_oid((*entry).colcollations, collation));
+            (*(*entry).eref).colnames =
+                call!(lappend((*(*entry).eref).colnames, call!(makeString("defaults"))));
+        }
+        var(index, rows.at(0).len() as i16, sys::TEXTOID, -1, collation).node()
+    }
+}
+
+impl RangeTblEntry {
+    pub fn kind(self) -> RteKind {
+        match self.rtekind {
+            sys::RTEKind::RTE_RELATION => RteKind::Relation,
+            sys::RTEKind::RTE_SUBQUERY => RteKind::Subquery,
+            sys::RTEKind::RTE_JOIN => RteKind::Join,
+            sys::RTEKind::RTE_FUNCTION => RteKind::Function,
+            sys::RTEKind::RTE_VALUES => RteKind::Values,
+            sys::RTEKind::RTE_CTE => RteKind::CommonTable,
+            #[cfg(feature = "pg18")]
+            sys::RTEKind::RTE_GROUP => RteKind::Group,
+            _ => RteKind::Other,
+        }
+    }
+
+    fn has_relkind(self, relkind: u8) -> bool {
+        self.kind() == RteKind::Relation && self.relkind as u8 == relkind
+    }
+
+    pub fn is_foreign(self) -> bool {
+        self.has_relkind(sys::RELKIND_FOREIGN_TABLE)
+    }
+
+    pub fn is_partitioned(self) -> bool {
+        self.has_relkind(sys::RELKIND_PARTITIONED_TABLE)
+    }
+
+    /// An entry that only carries a view's permissions, or stands for an upsert's EXCLUDED.
+    pub fn holds_no_rows(self) -> bool {
+        self.has_relkind(sys::RELKIND_VIEW) || self.has_relkind(sys::RELKIND_COMPOSITE_TYPE)
+    }
+
+    pub fn alias(self) -> String {
+        self.names().name()
+    }
+
+    pub fn column_name(self, attnum: i16) -> String {
+        // SAFETY: the attribute exists.
+        unsafe { String::from_c(call!(get_rte_attribute_name(self, attnum))) }
+    }
+
+    pub fn group_exprs(self) -> List<Node> {
+        cfg_select! {
+            // SAFETY: the list holds expressions.
+            feature = "pg18" => { unsafe { List::from_c(self.groupexprs) } }
+            _ => { List::NIL }
+        }
+    }
+}
+
+impl CommonTableExpr {
+    pub fn searches_or_detects_cycles(self) -> bool {
+        !self.search_clause.is_null() || !self.cycle_clause.is_null()
+    }
+}
+
+impl SetOperationStmt {
+    /// The range-table index of its first member, whose columns stand for the result's.
+    pub fn leftmost(self) -> u32 {
+        match self.left().cast::<Self>() {
+            Some(nested) => nested.leftmost(),
+            None => {
+                self.left().cast::<RangeTblRef>().expect("a leaf names a subquery").rtindex as u32
+            }
+        }
+    }
+}
+
+impl GroupingSet {
+    /// The sort-group references of a simple or empty set.
+    pub fn references(self) -> List<i32> {
+        assert!(self.kind <= GroupingSetKind::GROUPING_SET_SIMPLE);
+        // SAFETY: those kinds hold integers.
+        unsafe { List::from_c(self.content) }
+    }
+
+    pub fn members(self) -> List<Self> {
+        assert!(self.kind > GroupingSetKind::GROUPING_SET_SIMPLE);
+        // SAFETY: the other kinds hold sets.
+        unsafe { List::from_c(self.content) }
+    }
+}
+
+impl OnConflictExpr {
+    pub fn clear_arbiter(self) {
+        // SAFETY: the planner may change the query that it is given.
+        unsafe {
+            ((*self.as_ptr()).arbiterElems, (*self.as_ptr()).arbiterWhere) = Default::default()
+        }
+    }
+}

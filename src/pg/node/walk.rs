@@ -1,0 +1,134 @@
+//! Looks through expression trees.
+
+use std::ffi::c_void;
+
+use super::*;
+use crate::pg::{List, entry, handle::Raw};
+
+pub enum Step {
+    Into,
+    Over,
+    Stop,
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(Node) -> Step;
+
+unsafe extern "C-unwind" fn visit(node: *mut sys::Node, visitor: *mut c_void) -> bool {
+    // SAFETY: PostgreSQL's walker passes on a node or null, and the context that it was given.
+    unsafe {
+        entry(|| {
+            Ok(Option::<Node>::from_c(node)
+                .is_some_and(|node| node.walk_with(*visitor.cast::<Visitor>())))
+        })
+    }
+}
+
+/// Version 15 declares its walkers with no parameters.
+#[cfg(feature = "pg15")]
+fn walker() -> Option<unsafe extern "C-unwind" fn() -> bool> {
+    // SAFETY: it is called with the arguments that it takes.
+    Some(unsafe {
+        std::mem::transmute::<*const (), unsafe extern "C-unwind" fn() -> bool>(visit as *const ())
+    })
+}
+
+#[cfg(not(feature = "pg15"))]
+fn walker() -> sys::tree_walker_callback {
+    Some(visit)
+}
+
+impl Node {
+    /// Visits this node and those under it, but not the insides of subqueries. True if stopped.
+    pub fn walk(self, mut visitor: impl FnMut(Self) -> Step) -> bool {
+        self.walk_with(&mut visitor)
+    }
+
+    fn walk_with(self, mut visitor: Visitor) -> bool {
+        match (visitor(self), self.kind()) {
+            (Step::Stop, _) => true,
+            (Step::Over, _) | (_, Kind::Var(_) | Kind::Const(_) | Kind::Param(_)) => false,
+            // SAFETY: the visitor outlives the walk.
+            (Step::Into, _) => unsafe {
+                cfg_select! {
+                    feature = "pg15" => { call!(expression_tree_walker(self, Raw(walker()), &raw mut visitor)) }
+                    _ => { call!(expression_tree_walker_impl(self, Raw(walker()), &raw mut visitor)) }
+                }
+            },
+        }
+    }
+
+    /// The outermost nodes that `wanted` picks.
+    pub fn find_all(self, wanted: impl Fn(Self) -> bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        self.walk(|part| {
+            let is_wanted = wanted(part);
+            found.extend(is_wanted.then_some(part));
+            if is_wanted { Step::Over } else { Step::Into }
+        });
+        found
+    }
+
+    /// The columns and placeholders in it.
+    pub fn columns(self) -> Vec<Self> {
+        self.find_all(|part| part.is::<Var>() || part.is::<PlaceHolderVar>())
+    }
+
+    pub fn aggregates(self) -> Vec<Self> {
+        self.find_all(Self::is::<Aggref>)
+    }
+
+    /// The attributes that it uses of the relation at this range-table index.
+    pub fn attnums(self, index: u32) -> Vec<i16> {
+        let vars = self.find_all(Self::is::<Var>).into_iter().filter_map(Self::cast::<Var>);
+        vars.filter(|var| var.varno as u32 == index).map(|var| var.varattno).collect()
+    }
+
+    /// Whether it uses a value from a nested loop, an outer query or an init plan.
+    pub fn has_executor_param(self) -> bool {
+        !self
+            .find_all(|part| {
+                part.cast::<Param>().is_some_and(|param| param.paramkind == ParamKind::PARAM_EXEC)
+            })
+            .is_empty()
+    }
+}
+
+impl Query {
+    /// The queries directly within it: in FROM, in WITH and in expressions.
+    pub fn subqueries(self) -> Vec<Self> {
+        let in_from = self
+            .entries()
+            .iter()
+            .filter(|entry| entry.kind() == RteKind::Subquery)
+            .map(|entry| entry.subquery());
+        let mut found: Vec<_> =
+            in_from.chain(self.common_tables().iter().map(|table| table.query())).collect();
+        let mut visitor: Visitor = &mut |node| {
+            found.extend(node.cast::<SubLink>().map(|link| link.query()));
+            Step::Into
+        };
+        let flags = (sys::QTW_IGNORE_RC_SUBQUERIES | sys::QTW_IGNORE_JOINALIASES) as i32;
+        if self.hasSubLinks {
+            // SAFETY: the visitor outlives the walk.
+            unsafe {
+                cfg_select! {
+                    feature = "pg15" => { call!(query_tree_walker(self, Raw(walker()), &raw mut visitor, flags)) }
+                    _ => { call!(query_tree_walker_impl(self, Raw(walker()), &raw mut visitor, flags)) }
+                }
+            };
+        }
+        found
+    }
+}
+
+/// The operands of a clause's outermost ANDs, which the planner turns into a list.
+pub fn conjuncts(clause: Option<Node>) -> Vec<Node> {
+    let Some(clause) = clause else { return Vec::new() };
+    let parts = match clause.kind() {
+        // SAFETY: a list in an expression holds expressions.
+        Kind::List => unsafe { List::from_c(clause.as_ptr()) },
+        Kind::BoolExpr(and) if and.boolop == BoolExprType::AND_EXPR => and.args(),
+        _ => return vec![clause],
+    };
+    parts.iter().flat_map(|part| conjuncts(Some(part))).collect()
+}

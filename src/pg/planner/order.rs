@@ -1,0 +1,138 @@
+//! Equivalence classes: the orders and the parameters that could serve a join.
+
+use pgrx::pg_sys as sys;
+
+use super::{Path, Rel, Root};
+use crate::pg::{Bits, List, Oid, Ref, handle::FromC, node::Node};
+
+pub type PathKey = Ref<sys::PathKey>;
+type Class = Ref<sys::EquivalenceClass>;
+type Member = Ref<sys::EquivalenceMember>;
+
+fields! {
+    PlannerInfo { query_pathkeys: List<PathKey>, sort_pathkeys: List<PathKey>, classes = eq_classes: List<Class> }
+    PathKey { class = pk_eclass: Class }
+    EquivalenceClass { members = ec_members: List<Member>, relids = ec_relids: Bits, families = ec_opfamilies: List<Oid> }
+    EquivalenceMember { expr = em_expr: Node, relids = em_relids: Bits }
+    RestrictInfo { left_class = left_ec: Option<Class>, right_class = right_ec: Option<Class> }
+}
+
+impl List<PathKey> {
+    pub fn is_same(self, other: Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl PathKey {
+    /// The operator that sorts values of this type in the key's direction.
+    pub fn operator(self, type_id: Oid) -> Oid {
+        // SAFETY: any family may be looked in.
+        unsafe {
+            cfg_select! {
+                feature = "pg18" => { call!(get_opfamily_member_for_cmptype(self.pk_opfamily, type_id, type_id, self.pk_cmptype)) }
+                _ => { call!(get_opfamily_member(self.pk_opfamily, type_id, type_id, self.pk_strategy as i16)) }
+            }
+        }
+    }
+}
+
+impl Class {
+    /// The members that can be computed from `rel` alone, and are not constant.
+    pub fn members_within(self, rel: Rel) -> Vec<Member> {
+        #[cfg(not(feature = "pg18"))]
+        let members = self.members().iter();
+        #[cfg(feature = "pg18")]
+        let members = {
+            let mut iterator = sys::EquivalenceMemberIterator::default();
+            // SAFETY: the iterator is set up before it is advanced.
+            unsafe { call!(setup_eclass_member_iterator(&raw mut iterator, self, rel.relids())) };
+            // SAFETY: as above.
+            std::iter::from_fn(move || unsafe {
+                Option::<Member>::from_c(call!(eclass_member_iterator_next(&raw mut iterator)))
+            })
+        };
+        members
+            .filter(|member| !member.relids().is_empty() && member.relids().is_subset(rel.relids()))
+            .collect()
+    }
+}
+
+impl Root {
+    /// The keys by which a merge join could want `rel` sorted.
+    pub fn merge_pathkeys(self, rel: Rel) -> Vec<PathKey> {
+        // SAFETY: the classes are final by the time that paths are made.
+        let is_useful = |class: &Class| {
+            rel.has_eclass_joins && unsafe { call!(eclass_useful_for_merging(self, *class, rel)) }
+        };
+        let mut classes: Vec<_> = self.classes().iter().filter(is_useful).collect();
+        for restriction in
+            rel.join_restrictions().iter().filter(|each| !each.mergeopfamilies.is_null())
+        {
+            // SAFETY: it is a merge clause.
+            unsafe { call!(update_mergeclause_eclasses(self, restriction)) };
+            let sides = [restriction.left_class(), restriction.right_class()].into_iter().flatten();
+            let own = sides
+                .filter(|class| class.relids().overlaps(rel.known_relids()))
+                .find(|class| !classes.contains(class));
+            classes.extend(own);
+        }
+        let ascending = cfg_select! {
+            feature = "pg18" => { sys::CompareType::COMPARE_LT }
+            _ => { sys::BTLessStrategyNumber as i32 }
+        };
+        // SAFETY: a class has at least one family.
+        let key = |class: Class| unsafe {
+            Ref::from_c(call!(make_canonical_pathkey(
+                self,
+                class,
+                class.families().at(0),
+                ascending,
+                false
+            )))
+        };
+        classes.into_iter().map(key).collect()
+    }
+
+    /// The sets of other relations whose rows could each supply a scan of `rel` with parameters.
+    pub fn possible_drivers(self, rel: Rel) -> Vec<Bits> {
+        // SAFETY: any restriction may be tested.
+        let movable = rel
+            .join_restrictions()
+            .iter()
+            .filter(|each| unsafe { call!(join_clause_is_movable_to(*each, rel)) });
+        let joined = self
+            .classes()
+            .iter()
+            .filter(|class| !class.ec_has_const && class.relids().overlaps(rel.known_relids()));
+        let equal = joined
+            .flat_map(|class| class.members())
+            .filter(|member| !member.em_is_child)
+            .map(|member| member.relids());
+        let equal = equal.filter(|relids| {
+            !relids.overlaps(rel.known_relids()) && !relids.overlaps(rel.lateral_referencers())
+        });
+        let mut drivers = Vec::new();
+        for relids in movable.map(|each| each.relids()).chain(equal) {
+            let outer = relids.union(rel.lateral_relids()).without(rel.relids());
+            if !outer.is_empty() && !drivers.contains(&outer) {
+                drivers.push(outer);
+            }
+        }
+        drivers
+    }
+
+    pub fn parameterization(self, rel: Rel, outer: Bits) -> Ref<sys::ParamPathInfo> {
+        // SAFETY: it is a base relation, and the set is not empty.
+        unsafe { Ref::from_c(call!(get_baserel_parampathinfo(self, rel, outer))) }
+    }
+
+    pub fn sorted(self, rel: Rel, path: Path, pathkeys: List<PathKey>) -> Path {
+        // SAFETY: the path is of this relation.
+        unsafe {
+            if call!(pathkeys_contained_in(pathkeys, path.pathkeys)) {
+                return path;
+            }
+            Ref::from_c(call!(create_sort_path(self, rel, path, pathkeys, -1.0)))
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Paths of our own. They are filled in directly, since their constructors differ in each version.
+
+use std::{any::Any, rc::Rc};
+
+use pgrx::pg_sys::{self as sys, NodeTag};
+
+use super::{PathKey, Rel, Root, Target};
+use crate::pg::{
+    Bits, List, Ref,
+    handle::{FromC, ToC},
+    memory::{self, Attached, Memory, allocate},
+};
+
+pub type Path = Ref<sys::Path>;
+pub type ForeignPath = Ref<sys::ForeignPath>;
+pub type CustomPath = Ref<sys::CustomPath>;
+
+fields! {
+    Path { target = pathtarget: Target }
+    CustomPath { target = path.pathtarget: Target }
+}
+
+#[derive(Clone, Copy)]
+pub struct Estimate {
+    pub rows: f64,
+    pub startup: f64,
+    pub total: f64,
+}
+
+impl Estimate {
+    /// `own`, lowered if need be so that the planner clearly prefers it to `rival`.
+    pub fn undercutting(rival: Self, own: Self) -> Self {
+        Self {
+            rows: own.rows,
+            startup: own.startup.min(rival.startup * 0.95),
+            total: own.total.min(rival.total * 0.95),
+        }
+    }
+
+    fn path(self, tag: NodeTag, pathtype: NodeTag, rel: Rel) -> sys::Path {
+        let (rows, startup_cost, total_cost) = (self.rows, self.startup, self.total);
+        sys::Path {
+            type_: tag,
+            pathtype,
+            parent: rel.as_ptr(),
+            pathtarget: rel.reltarget,
+            rows,
+            startup_cost,
+            total_cost,
+            ..Default::default()
+        }
+    }
+}
+
+/// A path is never copied deeply, so its private list can hold a pointer.
+fn private_list(value: Rc<dyn Any>) -> *mut sys::List {
+    List::NIL.with(Memory::current().attach(value)).as_ptr()
+}
+
+/// # Safety
+/// The list must have come from [`private_list`].
+unsafe fn private_of<T: 'static>(list: *mut sys::List) -> Option<Rc<T>> {
+    // SAFETY: the caller vouches for the list.
+    unsafe { memory::attached(List::<Ref<Attached>>::from_c(list).at(0).to_c()) }
+}
+
+impl Path {
+    pub fn is_parameterized(self) -> bool {
+        !self.param_info.is_null()
+    }
+}
+
+impl ForeignPath {
+    /// The path must be one of ours.
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: the planner shows a wrapper only its own paths.
+        unsafe { private_of(self.fdw_private) }
+    }
+}
+
+pub struct ForeignPathBuilder {
+    root: Root,
+    rel: Rel,
+    outer: Bits,
+    path: sys::ForeignPath,
+}
+
+impl Root {
+    pub fn foreign_path(
+        self,
+        rel: Rel,
+        estimate: Estimate,
+        private: Rc<dyn Any>,
+    ) -> ForeignPathBuilder {
+        let path = estimate.path(NodeTag::T_ForeignPath, NodeTag::T_ForeignScan, rel);
+        let path =
+            sys::ForeignPath { path, fdw_private: private_list(private), ..Default::default() };
+        ForeignPathBuilder { root: self, rel, outer: rel.lateral_relids(), path }
+    }
+}
+
+impl ForeignPathBuilder {
+    pub fn sorted_by(mut self, pathkeys: List<PathKey>) -> Self {
+        self.path.path.pathkeys = pathkeys.as_ptr();
+        self
+    }
+
+    pub fn producing(mut self, target: Target) -> Self {
+        self.path.path.pathtarget = target.as_ptr();
+        self
+    }
+
+    pub fn rechecked_by(mut self, path: Option<Path>) -> Self {
+        self.path.fdw_outerpath = path.to_c();
+        self
+    }
+
+    pub fn driven_by(self, outer: Bits) -> Self {
+        Self { outer, ..self }
+    }
+
+    pub fn build(mut self) -> Path {
+        if self.rel.is_base() && !self.outer.is_empty() {
+            self.path.path.param_info = self.root.parameterization(self.rel, self.outer).as_ptr();
+        }
+        // SAFETY: it begins with a `Path`.
+        unsafe { allocate(self.path).reinterpret() }
+    }
+}
+
+/// The callbacks of a kind of custom scan.
+pub struct CustomMethods {
+    pub path: sys::CustomPathMethods,
+    pub scan: sys::CustomScanMethods,
+    pub exec: sys::CustomExecMethods,
+}
+
+// SAFETY: the pointers in it are to constants.
+unsafe impl Sync for CustomMethods {}
+
+impl CustomMethods {
+    /// Lets a plan that has been turned into text be read again.
+    pub fn register(&'static self) {
+        // SAFETY: the methods are static.
+        unsafe { call!(RegisterCustomScanMethods(&raw const self.scan)) }
+    }
+}
+
+impl CustomPath {
+    pub fn build(
+        rel: Rel,
+        estimate: Estimate,
+        children: List<Path>,
+        private: Rc<dyn Any>,
+        methods: &'static CustomMethods,
+    ) -> Path {
+        #[allow(unused_mut)]
+        let mut path = estimate.path(NodeTag::T_CustomPath, NodeTag::T_CustomScan, rel);
+        #[cfg(feature = "pg18")]
+        {
+            path.disabled_nodes = children.iter().map(|child| child.disabled_nodes).sum();
+        }
+        let (custom_paths, custom_private) = (children.as_ptr(), private_list(private));
+        let path = sys::CustomPath {
+            path,
+            custom_paths,
+            custom_private,
+            methods: &raw const methods.path,
+            ..Default::default()
+        };
+        // SAFETY: it begins with a `Path`.
+        unsafe { allocate(path).reinterpret() }
+    }
+
+    /// The path must be one of ours.
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: the planner calls a path's own methods.
+        unsafe { private_of(self.custom_private) }
+    }
+}

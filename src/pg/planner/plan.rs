@@ -1,0 +1,206 @@
+//! Plan nodes.
+
+use pgrx::pg_sys::{self as sys, NodeTag};
+
+use super::{CustomMethods, RestrictInfo, Root};
+use crate::pg::{
+    List, Oid, Ref,
+    handle::{FromC, Null},
+    memory::allocate,
+    node::{CmdType, Node, TargetEntry, tagged, target_list},
+};
+
+pub type Plan = Ref<sys::Plan>;
+tagged!(PlannedStmt T_PlannedStmt, ForeignScan T_ForeignScan, CustomScan T_CustomScan, ModifyTable T_ModifyTable, Append T_Append);
+
+fields! {
+    Plan { targets = targetlist: List<TargetEntry>, input = lefttree: Option<Plan> }
+    PlannedStmt { top = planTree: Plan, subplans: List<Option<Plan>> }
+    Append { children = appendplans: List<Plan> }
+    ForeignScan { exprs = fdw_exprs: List<Node>, private = fdw_private: List<Node> }
+    CustomScan { exprs = custom_exprs: List<Node>, private = custom_private: List<Node>, children = custom_plans: List<Plan> }
+    ModifyTable {
+        subplan = plan.lefttree: Plan,
+        result_relations = resultRelations: List<i32>,
+        returning_lists = returningLists: List<List<TargetEntry>>,
+        private_lists = fdwPrivLists: List<List<Node>>,
+        row_marks = rowMarks: List<Node>,
+    }
+}
+
+setters! {
+    ForeignScan { set_private = fdw_private: List<Node> }
+    ModifyTable { set_private_lists = fdwPrivLists: List<List<Node>> }
+}
+
+impl Plan {
+    pub fn node(self) -> Node {
+        // SAFETY: a plan begins with its tag.
+        unsafe { self.reinterpret() }
+    }
+}
+
+impl PlannedStmt {
+    /// The node that was planned for this root, which is the top one or a WITH query's.
+    pub fn modify_table_of(self, root: Root) -> Option<ModifyTable> {
+        let position = root.global().subroots().iter().position(|subroot| subroot == root);
+        position
+            .map_or(Some(self.top()), |position| self.subplans().at(position))?
+            .node()
+            .cast::<ModifyTable>()
+    }
+}
+
+impl ForeignScan {
+    /// `inputs` are the expressions that give the remote statement's parameters.
+    pub fn new(targets: List<TargetEntry>, private: List<Node>, inputs: &[Node]) -> Self {
+        let exprs = prepared(inputs);
+        // SAFETY: the other lists may be empty.
+        unsafe {
+            Ref::from_c(call!(make_foreignscan(targets, Null, 0, exprs, private, Null, Null, Null)))
+        }
+    }
+
+    fn changed(self, change: impl FnOnce(&mut sys::ForeignScan)) -> Self {
+        // SAFETY: the node is live, and nothing else refers into it meanwhile.
+        change(unsafe { &mut *self.as_ptr() });
+        self
+    }
+
+    /// Its rows are those of the table at this range-table index.
+    pub fn of_table(self, index: u32) -> Self {
+        self.changed(|scan| scan.scan.scanrelid = index)
+    }
+
+    /// Its rows are the values of these expressions.
+    pub fn with_scan_row(self, row: &[Node]) -> Self {
+        let entries = target_list(row);
+        self.changed(|scan| scan.fdw_scan_tlist = entries.as_ptr())
+    }
+
+    pub fn with_conditions(self, conditions: &[Node]) -> Self {
+        let conditions: List<_> = conditions.iter().copied().collect();
+        self.changed(|scan| scan.scan.plan.qual = conditions.as_ptr())
+    }
+
+    /// The conditions that were sent, to be checked locally if the row is joined again.
+    pub fn rechecking(self, sent: &[RestrictInfo]) -> Self {
+        let clauses: List<_> = sent.iter().map(|each| each.clause()).collect();
+        self.changed(|scan| scan.fdw_recheck_quals = clauses.as_ptr())
+    }
+
+    /// The local join that makes this scan's row if it must be joined again.
+    pub fn rechecking_with(self, join: Option<Plan>) -> Self {
+        let Some(join) = join else { return self };
+        // SAFETY: the join's inputs have every column of the scan's row.
+        let join = unsafe { call!(change_plan_targetlist(join, self.fdw_scan_tlist, false)) };
+        self.changed(|scan| scan.scan.plan.lefttree = join)
+    }
+
+    pub fn become_modification(
+        self,
+        operation: CmdType::Type,
+        index: u32,
+        targets: List<TargetEntry>,
+        private: List<Node>,
+        inputs: &[Node],
+    ) {
+        let exprs = prepared(inputs);
+        self.changed(|scan| {
+            (scan.operation, scan.resultRelation) = (operation, index);
+            (scan.fdw_private, scan.fdw_exprs, scan.fdw_recheck_quals) =
+                (private.as_ptr(), exprs.as_ptr(), Default::default());
+            (scan.scan.plan.targetlist, scan.scan.plan.async_capable) = (targets.as_ptr(), false);
+        });
+    }
+
+    pub fn plan(self) -> Plan {
+        // SAFETY: it begins with a `Plan`.
+        unsafe { self.reinterpret() }
+    }
+
+    pub fn table_index(self) -> u32 {
+        self.scan.scanrelid
+    }
+
+    pub fn has_conditions(self) -> bool {
+        !self.scan.plan.qual.is_null()
+    }
+}
+
+/// An expression from a query as it was written has not been simplified yet, and may hold nodes
+/// that the executor does not know.
+fn prepared(inputs: &[Node]) -> List<Node> {
+    // SAFETY: simplifying needs no root.
+    inputs
+        .iter()
+        .map(|input| unsafe { Node::from_c(call!(eval_const_expressions(Null, *input))) })
+        .collect()
+}
+
+impl ModifyTable {
+    /// The foreign scan that feeds the result relation at `position`, if nothing else is involved.
+    pub fn scan_of(self, position: usize) -> Option<ForeignScan> {
+        let subplan = self.subplan();
+        let projected = subplan.input().filter(|_| subplan.type_ == NodeTag::T_Result);
+        match projected.unwrap_or(subplan).node().cast::<Append>() {
+            Some(append) => append.children().get(position)?,
+            None => subplan,
+        }
+        .node()
+        .cast::<ForeignScan>()
+    }
+
+    pub fn replace_subplan(self, scan: ForeignScan, server: Oid, index: u32) {
+        let old = *self.subplan();
+        // SAFETY: any index makes a set, and the old plan is simply left behind.
+        unsafe {
+            let relids = call!(bms_make_singleton(index as i32));
+            scan.changed(|scan| {
+                (scan.fs_server, scan.fs_relids) = (server, relids);
+                #[cfg(not(feature = "pg15"))]
+                {
+                    scan.fs_base_relids = relids;
+                }
+                let plan = &mut scan.scan.plan;
+                (plan.startup_cost, plan.total_cost, plan.plan_rows, plan.plan_width) =
+                    (old.startup_cost, old.total_cost, old.plan_rows, old.plan_width);
+            });
+            (*self.as_ptr()).plan.lefttree = scan.plan().as_ptr();
+        }
+    }
+
+    /// The position in the subplan's rows of the junk column with this name.
+    pub fn junk_column(self, name: &str) -> Option<i16> {
+        let is_it = |entry: &TargetEntry| entry.resjunk && entry.name().as_deref() == Some(name);
+        self.subplan().targets().iter().find(is_it).map(|entry| entry.resno)
+    }
+}
+
+impl CustomScan {
+    pub fn new(
+        targets: List<TargetEntry>,
+        conditions: List<Node>,
+        row: &[Node],
+        exprs: List<Node>,
+        children: List<Plan>,
+        private: List<Node>,
+        methods: &'static CustomMethods,
+    ) -> Self {
+        let plan = sys::Plan {
+            type_: NodeTag::T_CustomScan,
+            targetlist: targets.as_ptr(),
+            qual: conditions.as_ptr(),
+            ..Default::default()
+        };
+        allocate(sys::CustomScan {
+            scan: sys::Scan { plan, scanrelid: 0 },
+            custom_plans: children.as_ptr(),
+            custom_exprs: exprs.as_ptr(),
+            custom_private: private.as_ptr(),
+            custom_scan_tlist: target_list(row).as_ptr(),
+            methods: &raw const methods.scan,
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! The planner's relations: tables, joins, and the steps above them.
+
+use std::{any::Any, rc::Rc};
+
+use pgrx::pg_sys::{self as sys, RelOptKind::*};
+
+use super::{Estimate, Path, Root};
+use crate::pg::{
+    Bits, List, Oid, Ref,
+    handle::{FromC, ToC},
+    hooks,
+    memory::{self, Memory},
+    node::{JoinType, Node, TargetEntry, tagged},
+};
+
+pub type Rel = Ref<sys::RelOptInfo>;
+pub type Target = Ref<sys::PathTarget>;
+tagged!(RestrictInfo T_RestrictInfo);
+
+fields! {
+    RelOptInfo {
+        relids: Bits,
+        lateral_relids: Bits,
+        lateral_referencers: Bits,
+        top_parent_relids: Bits,
+        live_parts: Bits,
+        target = reltarget: Target,
+        restrictions = baserestrictinfo: List<RestrictInfo>,
+        join_restrictions = joininfo: List<RestrictInfo>,
+        paths = pathlist: List<Path>,
+        cheapest_path = cheapest_total_path: Option<Path>,
+    }
+    PathTarget { exprs: List<Node> }
+    RestrictInfo { clause: Node, relids = clause_relids: Bits, required_relids: Bits }
+    ParamPathInfo { clauses = ppi_clauses: List<RestrictInfo> }
+    JoinPathExtraData { restrictions = restrictlist: List<RestrictInfo> }
+    GroupPathExtraData { having = havingQual: Option<Node>, targets = targetList: List<TargetEntry> }
+}
+
+setters! {
+    RelOptInfo { set_rows = rows: f64, set_tuples = tuples: f64, set_pages = pages: u32 }
+    ParamPathInfo { set_rows = ppi_rows: f64 }
+}
+
+impl Rel {
+    pub fn is_ours(self) -> bool {
+        // SAFETY: the field is null or a routine.
+        hooks::is_our_routine(unsafe { Option::from_c(self.fdwroutine) })
+    }
+
+    pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        // SAFETY: in a relation of ours, only `set_private` sets the field.
+        self.is_ours().then(|| unsafe { memory::attached(self.fdw_private) })?
+    }
+
+    pub fn set_private(self, value: Rc<dyn Any>) {
+        // SAFETY: the value is put in the relation's own memory, which for GEQO is short-lived.
+        unsafe {
+            (*self.as_ptr()).fdw_private =
+                Memory::from_c(call!(GetMemoryChunkContext(self))).attach(value).to_c()
+        }
+    }
+
+    /// The owner of the view through which it is reached, if there is one.
+    pub fn check_as(self) -> Option<Oid> {
+        (self.userid != Oid::INVALID).then_some(self.userid)
+    }
+
+    /// Makes the final relation of a query one that can take a foreign path.
+    pub fn assign_to_server(self, server: Oid, check_as: Option<Oid>) {
+        // SAFETY: these fields only say which wrapper to ask for the plan.
+        unsafe {
+            let rel = self.as_ptr();
+            ((*rel).serverid, (*rel).userid) = (server, check_as.unwrap_or(Oid::INVALID));
+            ((*rel).fdwroutine, (*rel).fdw_private) =
+                (call!(GetFdwRoutineByServerId(server)), Default::default());
+        }
+    }
+
+    /// Whether it is a partition, or a join or grouping of partitions.
+    pub fn is_member(self) -> bool {
+        matches!(
+            self.reloptkind,
+            RELOPT_OTHER_MEMBER_REL | RELOPT_OTHER_JOINREL | RELOPT_OTHER_UPPER_REL
+        )
+    }
+
+    pub(super) fn is_base(self) -> bool {
+        matches!(self.reloptkind, RELOPT_BASEREL | RELOPT_OTHER_MEMBER_REL)
+    }
+
+    /// Its own indexes, or its topmost parent's, by which equivalences know it.
+    pub(super) fn known_relids(self) -> Bits {
+        if self.is_member() { self.top_parent_relids() } else { self.relids() }
+    }
+
+    /// Itself, or if it is partitioned, the leaves that may have rows.
+    pub fn leaves(self) -> Vec<Self> {
+        if self.part_rels.is_null() || self.nparts <= 0 {
+            return vec![self];
+        }
+        // SAFETY: the live partitions index the array, and any relation can be tested.
+        let live = |index: u32| unsafe {
+            Option::<Self>::from_c(*self.part_rels.add(index as usize))
+                .filter(|part| !call!(is_dummy_rel(*part)))
+        };
+        self.live_parts().iter().filter_map(live).flat_map(Self::leaves).collect()
+    }
+
+    /// Pushing conditions into a subquery takes them off the list, but leaves this trace.
+    pub fn never_had_restrictions(self) -> bool {
+        self.baserestrict_min_security == u32::MAX
+    }
+
+    pub fn set_column_width(self, attnum: i16, width: i32) {
+        assert!((self.min_attr..=self.max_attr).contains(&attnum));
+        // SAFETY: the array covers that range.
+        unsafe { *self.attr_widths.add((attnum - self.min_attr) as usize) = width }
+    }
+
+    pub fn add_path(self, path: Path) {
+        // SAFETY: the path is new, and the relation may free it.
+        unsafe { call!(add_path(self, path)) }
+    }
+
+    pub fn discard_paths(self) {
+        // SAFETY: the caller adds another before the planner chooses.
+        unsafe {
+            ((*self.as_ptr()).pathlist, (*self.as_ptr()).partial_pathlist) = Default::default()
+        }
+    }
+
+    pub fn cheapest_so_far(self) -> Estimate {
+        let path = self
+            .paths()
+            .iter()
+            .min_by(|a, b| a.total_cost.total_cmp(&b.total_cost))
+            .expect("it has a path");
+        Estimate { rows: path.rows, startup: path.startup_cost, total: path.total_cost }
+    }
+
+    /// What every path of a query's final relation must produce.
+    pub fn final_target(self) -> Target {
+        self.paths().at(0).target()
+    }
+
+    /// A way to compute this join from single rows of its tables.
+    pub fn local_join_path(self) -> Option<Path> {
+        // SAFETY: it is a join relation.
+        unsafe { Option::from_c(call!(GetExistingLocalJoinPath(self))) }
+    }
+}
+
+impl RestrictInfo {
+    /// Whether it may be evaluated before the relation's other conditions.
+    pub fn is_securely_promotable(self, rel: Rel) -> bool {
+        self.security_level <= rel.baserestrict_min_security || self.leakproof
+    }
+}
+
+impl List<RestrictInfo> {
+    pub fn nodes(self) -> List<Node> {
+        // SAFETY: a restriction is a node.
+        unsafe { List::from_c(self.as_ptr()) }
+    }
+}
+
+/// One way to form a join relation.
+#[derive(Clone, Copy)]
+pub struct Join {
+    pub rel: Rel,
+    pub outer: Rel,
+    pub inner: Rel,
+    pub kind: JoinType::Type,
+    pub extra: Ref<sys::JoinPathExtraData>,
+}
+
+impl Join {
+    /// The conditions that decide which rows match, and those that filter an outer join's result.
+    pub fn clauses(&self, is_outer_join: bool) -> (Vec<Node>, Vec<Node>) {
+        let matches = |each: &RestrictInfo| {
+            !is_outer_join
+                || !each.is_pushed_down && each.required_relids().is_subset(self.rel.relids())
+        };
+        let (on, after): (Vec<_>, Vec<_>) = self.extra.restrictions().iter().partition(matches);
+        (
+            on.into_iter().map(|each| each.clause()).collect(),
+            after.into_iter().map(|each| each.clause()).collect(),
+        )
+    }
+
+    pub fn unique_outer_path(&self, root: Root) -> Option<Path> {
+        let path = self.outer.cheapest_path()?;
+        // SAFETY: the planner offers this kind of join only for a semi join's right side.
+        unsafe {
+            Option::from_c(call!(create_unique_path(root, self.outer, path, self.extra.sjinfo)))
+        }
+    }
+}
+
+pub type Grouping = Ref<sys::GroupPathExtraData>;
+
+/// A step above the scans and joins.
+pub enum Stage {
+    PartialGroup(Grouping),
+    Group(Grouping),
+    Ordered,
+    Final { limit_needed: bool },
+    Other,
+}
+
+impl Stage {
+    /// `extra` is what the planner passed along with `kind`.
+    pub fn new(kind: sys::UpperRelationKind::Type, extra: Option<Ref<std::ffi::c_void>>) -> Self {
+        use sys::UpperRelationKind::*;
+        // SAFETY: each kind comes with its own struct.
+        unsafe {
+            match (kind, extra) {
+                (UPPERREL_PARTIAL_GROUP_AGG, Some(extra)) => {
+                    Self::PartialGroup(extra.reinterpret())
+                }
+                (UPPERREL_GROUP_AGG, Some(extra)) => Self::Group(extra.reinterpret()),
+                (UPPERREL_ORDERED, _) => Self::Ordered,
+                (UPPERREL_FINAL, Some(extra)) => Self::Final {
+                    limit_needed: extra.reinterpret::<sys::FinalPathExtraData>().limit_needed,
+                },
+                _ => Self::Other,
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The state of planning one query level, and the planner's estimators.
+
+use pgrx::pg_sys as sys;
+
+use super::{Join, Rel};
+use crate::pg::{
+    Bits, List, Ref,
+    handle::{FromC, Null},
+    memory::allocate,
+    node::{self, CmdType, JoinType, Node, PlaceHolderVar, Query, RangeTblEntry, TargetEntry, Var},
+};
+
+pub type Root = Ref<sys::PlannerInfo>;
+
+fields! {
+    PlannerInfo {
+        query = parse: Query,
+        parent = parent_root: Option<Root>,
+        targets = processed_tlist: List<TargetEntry>,
+        global = glob: Ref<sys::PlannerGlobal>,
+        row_marks = rowMarks: List<Ref<sys::PlanRowMark>>,
+        placeholders = placeholder_list: List<Ref<sys::PlaceHolderInfo>>,
+        result_relids = all_result_relids: Bits,
+        result_leaves = leaf_result_relids: Bits,
+        base_relids = all_baserels: Bits,
+    }
+    PlannerGlobal { subroots: List<Root> }
+    PlaceHolderInfo { evaluated_at = ph_eval_at: Bits }
+}
+
+setters! {
+    PlannerGlobal { set_transient = transientPlan: bool, set_depends_on_role = dependsOnRole: bool }
+    PlannerInfo { set_init_plans = init_plans: List<Node> }
+}
+
+functions! {
+    fn clamp_rows(rows: f64) -> f64 = clamp_row_est(rows);
+}
+
+/// The planner's cost settings.
+pub struct Costs {
+    pub sequential_page: f64,
+    pub tuple: f64,
+    pub operator: f64,
+}
+
+impl Costs {
+    pub fn get() -> Self {
+        // SAFETY: plain variables.
+        unsafe {
+            Self {
+                sequential_page: sys::seq_page_cost,
+                tuple: sys::cpu_tuple_cost,
+                operator: sys::cpu_operator_cost,
+            }
+        }
+    }
+}
+
+impl Root {
+    pub fn top(self) -> Self {
+        self.parent().map_or(self, Self::top)
+    }
+
+    pub fn entry(self, index: u32) -> RangeTblEntry {
+        self.query().entry(index)
+    }
+
+    pub fn base_rel(self, index: u32) -> Option<Rel> {
+        // SAFETY: the array has this many entries, any of which may be null.
+        (index < self.simple_rel_array_size as u32)
+            .then(|| unsafe { Option::from_c(*self.simple_rel_array.add(index as usize)) })?
+    }
+
+    /// Tables, subqueries and the like, with the partitions that have not been pruned.
+    pub fn base_rels(self) -> impl Iterator<Item = Rel> {
+        (1..self.simple_rel_array_size.max(1) as u32).filter_map(move |index| self.base_rel(index))
+    }
+
+    fn changes_existing_rows(self) -> bool {
+        !matches!(self.query().commandType, CmdType::CMD_SELECT | CmdType::CMD_INSERT)
+    }
+
+    pub fn is_result_relation(self, index: u32) -> bool {
+        self.changes_existing_rows() && self.result_relids().contains(index)
+    }
+
+    pub fn row_mark(self, rel: Rel) -> Option<Ref<sys::PlanRowMark>> {
+        self.row_marks().iter().find(|mark| mark.rti == rel.relid)
+    }
+
+    /// Whether a local row is locked or changed, and so may be found updated and be joined again.
+    pub fn may_recheck_rows(self) -> bool {
+        let is_local =
+            |index| !self.entry(index).is_foreign() && !self.entry(index).is_partitioned();
+        self.changes_existing_rows() && self.result_leaves().iter().any(is_local)
+            || self
+                .row_marks()
+                .iter()
+                .any(|mark| !mark.isParent && mark.markType <= sys::RowMarkType::ROW_MARK_KEYSHARE)
+    }
+
+    /// Whether `rel` is a partition of everything that the query reads.
+    pub fn is_member_of_whole_query(self, rel: Rel) -> bool {
+        rel.is_member() && self.base_relids().is_subset(rel.top_parent_relids())
+    }
+
+    pub fn evaluated_at(self, placeholder: PlaceHolderVar) -> Option<Bits> {
+        self.placeholders()
+            .iter()
+            .find(|info| info.phid == placeholder.phid)
+            .map(|info| info.evaluated_at())
+    }
+
+    /// What an UPDATE assigns to each column of one of its result relations.
+    pub fn assignments(self, index: u32) -> Vec<(i16, Node)> {
+        if self.query().commandType != CmdType::CMD_UPDATE {
+            return Vec::new();
+        }
+        let (mut entries, mut attnums): (*mut sys::List, *mut sys::List) = Default::default();
+        // SAFETY: the function gives a target list, and the columns of its first entries.
+        unsafe {
+            call!(get_translated_update_targetlist(
+                self,
+                index,
+                &raw mut entries,
+                &raw mut attnums
+            ));
+            let pairs =
+                List::<i32>::from_c(attnums).iter().zip(List::<TargetEntry>::from_c(entries));
+            pairs.map(|(attnum, entry)| (attnum as i16, entry.expr())).collect()
+        }
+    }
+
+    pub fn add_row_identity(self, column: Var, name: &str) {
+        // SAFETY: the column is of a result relation.
+        unsafe { call!(add_row_identity_var(self, column, column.varno as u32, name)) }
+    }
+
+    /// A plan made without knowing the remote is not kept for long.
+    pub fn mark_plan_transient(self) {
+        self.global().set_transient(true);
+    }
+
+    pub fn depend_on_role(self) {
+        self.global().set_depends_on_role(true);
+    }
+
+    /// For a level whose subqueries have all been sent to the remote.
+    pub fn discard_init_plans(self) {
+        self.set_init_plans(List::NIL);
+    }
+
+    /// Columns like these entries, of a relation that exists only to give them names.
+    pub fn placeholder_columns(self, entries: &[TargetEntry]) -> Vec<Node> {
+        let query = self.query();
+        // SAFETY: an entry of this kind needs nothing but names, and no other index changes.
+        unsafe {
+            let name = |entry: &TargetEntry| {
+                Node::from_c(call!(makeString(entry.name().as_deref().unwrap_or("?column?"))))
+            };
+            let eref = call!(makeAlias("remote", entries.iter().map(name).collect::<List<_>>()));
+            let entry = sys::RangeTblEntry {
+                type_: sys::NodeTag::T_RangeTblEntry,
+                rtekind: sys::RTEKind::RTE_RESULT,
+                eref,
+                ..Default::default()
+            };
+            (*query.as_ptr()).rtable = query.entries().with(allocate(entry)).as_ptr();
+        }
+        let column = |(expr, attnum): (Node, i16)| {
+            node::var(
+                query.entries().len() as u32,
+                attnum,
+                expr.type_id(),
+                expr.typmod(),
+                expr.collation(),
+            )
+        };
+        entries.iter().map(|entry| entry.expr()).zip(1..).map(column).map(Var::node).collect()
+    }
+
+    pub fn cost_of(self, clauses: List<Node>) -> sys::QualCost {
+        let mut cost = sys::QualCost::default();
+        // SAFETY: the list holds expressions or restrictions.
+        unsafe { call!(cost_qual_eval(&raw mut cost, clauses, self)) };
+        cost
+    }
+
+    pub fn selectivity(self, clauses: List<Node>) -> f64 {
+        // SAFETY: the list holds expressions or restrictions.
+        unsafe { call!(clauselist_selectivity(self, clauses, 0, JoinType::JOIN_INNER, Null)) }
+    }
+
+    /// The fraction of all pairs of rows that satisfy the clauses, whatever the join's own kind.
+    pub fn inner_join_selectivity(self, join: &Join, clauses: List<Node>) -> f64 {
+        let (left, right) = (join.outer.relids, join.inner.relids);
+        let mut info = sys::SpecialJoinInfo {
+            type_: sys::NodeTag::T_SpecialJoinInfo,
+            min_lefthand: left,
+            syn_lefthand: left,
+            min_righthand: right,
+            syn_righthand: right,
+            jointype: JoinType::JOIN_INNER,
+            ..Default::default()
+        };
+        // SAFETY: that is how the planner describes an inner join to its estimators.
+        unsafe {
+            call!(clauselist_selectivity(self, clauses, 0, JoinType::JOIN_INNER, &raw mut info))
+        }
+    }
+
+    pub fn estimate_size(self, rel: Rel) {
+        // SAFETY: it is a base relation whose tuples have been set.
+        unsafe { call!(set_baserel_size_estimates(self, rel)) }
+    }
+
+    pub fn estimate_groups(self, keys: List<Node>, rows: f64) -> f64 {
+        // SAFETY: the keys are expressions of this level.
+        unsafe { call!(estimate_num_groups(self, keys, rows, Null, Null)) }
+    }
+}

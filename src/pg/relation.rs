@@ -1,0 +1,179 @@
+//! Open relations and their columns.
+
+use pgrx::pg_sys as sys;
+
+use super::{
+    Datum, List, Oid, Ref,
+    guard::guard,
+    handle::FromC,
+    node::{CmdType, Node},
+};
+
+/// The numbers of system attributes.
+pub mod system {
+    use super::sys;
+
+    pub const WHOLE_ROW: i16 = 0;
+    pub const CTID: i16 = sys::SelfItemPointerAttributeNumber as i16;
+    pub const XMAX: i16 = sys::MaxTransactionIdAttributeNumber as i16;
+    pub const TABLE_OID: i16 = sys::TableOidAttributeNumber as i16;
+}
+
+pub type Relation = Ref<sys::RelationData>;
+pub type Descriptor = Ref<sys::TupleDescData>;
+
+/// A relation that is closed again when this is dropped.
+pub struct Opened(Relation);
+
+/// The relation must already be locked.
+pub fn open(id: Oid) -> Opened {
+    // SAFETY: `drop` closes it.
+    Opened(unsafe { Ref::from_c(call!(relation_open(id, sys::NoLock as i32))) })
+}
+
+/// The lock is kept until the transaction ends.
+pub fn open_catalog(id: Oid) -> Opened {
+    // SAFETY: `drop` closes it.
+    Opened(unsafe { Ref::from_c(call!(relation_open(id, sys::AccessShareLock as i32))) })
+}
+
+impl std::ops::Deref for Opened {
+    type Target = Relation;
+
+    fn deref(&self) -> &Relation {
+        &self.0
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        // SAFETY: we hold one reference.
+        unsafe { call!(relation_close(self.0, sys::NoLock as i32)) }
+    }
+}
+
+fields! {
+    RelationData {
+        descriptor = rd_att: Descriptor,
+        class = rd_rel: Ref<sys::FormData_pg_class>,
+        triggers = trigdesc: Option<Ref<sys::TriggerDesc>>,
+    }
+}
+
+impl Relation {
+    pub fn id(self) -> Oid {
+        self.rd_id
+    }
+
+    pub fn name(self) -> String {
+        // SAFETY: a name ends in a NUL.
+        unsafe { String::from_c(self.class().relname) }
+    }
+
+    pub fn attributes(self) -> Vec<Attribute> {
+        self.descriptor().attributes()
+    }
+
+    pub fn has_row_triggers(self) -> bool {
+        let operations = [CmdType::CMD_INSERT, CmdType::CMD_UPDATE, CmdType::CMD_DELETE];
+        self.triggers().is_some_and(|triggers| {
+            operations.iter().any(|each| triggers.for_rows(*each).contains(&true))
+        })
+    }
+
+    /// The columns that its bounds as a partition depend on, its ancestors' included.
+    pub fn partition_columns(self) -> Vec<i16> {
+        unsafe extern "C-unwind" {
+            fn RelationGetPartitionQual(relation: sys::Relation) -> *mut sys::List;
+        }
+        // SAFETY: the relation is open.
+        let bounds =
+            unsafe { List::<Node>::from_c(guard(|| RelationGetPartitionQual(self.as_ptr()))) };
+        bounds.iter().flat_map(|bound| bound.attnums(1)).collect()
+    }
+
+    pub fn default_of(self, attnum: i16) -> Option<Node> {
+        // SAFETY: the relation is open, and has this attribute.
+        unsafe { Option::from_c(call!(build_column_default(self, i32::from(attnum)))) }
+    }
+}
+
+impl Ref<sys::TriggerDesc> {
+    /// Whether there are BEFORE row triggers, and whether there are AFTER ones.
+    pub(super) fn for_rows(self, operation: CmdType::Type) -> [bool; 2] {
+        match operation {
+            CmdType::CMD_INSERT => [self.trig_insert_before_row, self.trig_insert_after_row],
+            CmdType::CMD_UPDATE => [self.trig_update_before_row, self.trig_update_after_row],
+            _ => [self.trig_delete_before_row, self.trig_delete_after_row],
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Attribute {
+    pub number: i16,
+    pub name: String,
+    pub type_id: Oid,
+    pub typmod: i32,
+    pub collation: Oid,
+    pub has_default: bool,
+    pub is_generated: bool,
+    pub is_virtual: bool,
+    by_value: bool,
+    length: i16,
+}
+
+impl Descriptor {
+    pub(super) fn form(self, index: usize) -> Ref<sys::FormData_pg_attribute> {
+        assert!(index < self.natts as usize);
+        // SAFETY: the index is in range. From version 18, compact attributes come first.
+        unsafe {
+            Ref::from_c(cfg_select! {
+                feature = "pg18" => {
+                    (&raw mut (*self.as_ptr()).compact_attrs).cast::<sys::CompactAttribute>().add(self.natts as usize).cast::<sys::FormData_pg_attribute>().add(index)
+                }
+                _ => { (&raw mut (*self.as_ptr()).attrs).cast::<sys::FormData_pg_attribute>().add(index) }
+            })
+        }
+    }
+
+    /// Without the dropped ones.
+    pub fn attributes(self) -> Vec<Attribute> {
+        let forms = (0..self.natts as usize).map(|index| self.form(index));
+        let attribute = |form: Ref<sys::FormData_pg_attribute>| Attribute {
+            number: form.attnum,
+            // SAFETY: a name ends in a NUL.
+            name: unsafe { String::from_c(form.attname) },
+            type_id: form.atttypid,
+            typmod: form.atttypmod,
+            collation: form.attcollation,
+            has_default: form.atthasdef,
+            is_generated: form.attgenerated != 0,
+            is_virtual: form.attgenerated as u8 == b'v',
+            by_value: form.attbyval,
+            length: form.attlen,
+        };
+        forms.filter(|form| !form.attisdropped).map(attribute).collect()
+    }
+}
+
+impl Attribute {
+    /// Whether `value` is other, byte for byte, than this column of the composite `row`.
+    pub fn differs(&self, row: Datum, value: Option<Datum>) -> bool {
+        unsafe extern "C-unwind" {
+            fn datum_image_eq(one: Datum, other: Datum, by_value: bool, length: i32) -> bool;
+        }
+        let mut was_null = true;
+        // SAFETY: the row is of this attribute's table, so both values are of its type.
+        unsafe {
+            let header = call!(pg_detoast_datum(row.cast_mut_ptr::<sys::varlena>()));
+            let old = call!(GetAttributeByNum(header, self.number, &raw mut was_null));
+            match value {
+                Some(new) if !was_null => {
+                    !guard(|| datum_image_eq(old, new, self.by_value, self.length.into()))
+                }
+                _ => was_null != value.is_none(),
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A temporary file that is written at its end and read from its start.
+//!
+//! It counts toward `temp_file_limit`. No resource owner holds it, since it is filled by whoever
+//! happens to be waiting on the connection, perhaps in a subtransaction that ends before it does.
+
+use pgrx::pg_sys as sys;
+
+use super::{Error, Result, SqlState, transaction};
+
+pub struct SpoolFile {
+    file: sys::File,
+    written: i64,
+    read: i64,
+}
+
+const WAIT_EVENT: u32 = sys::PG_WAIT_EXTENSION;
+/// The most that one call moves, since some versions count in an `int`.
+const PIECE: usize = 1 << 30;
+
+impl SpoolFile {
+    pub fn new() -> Self {
+        // SAFETY: `drop` closes it.
+        Self { file: unsafe { call!(OpenTemporaryFile(true)) }, written: 0, read: 0 }
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut offset = self.written;
+        for piece in bytes.chunks(PIECE) {
+            let (start, length) = (piece.as_ptr().cast_mut(), piece.len());
+            // SAFETY: the piece is only read.
+            let done = unsafe {
+                cfg_select! {
+                    feature = "pg15" => { call!(FileWrite(self.file, start, length as i32, offset, WAIT_EVENT)) as isize }
+                    feature = "pg16" => { call!(FileWrite(self.file, start, length, offset, WAIT_EVENT)) as isize }
+                    _ => {{
+                        let vector = libc::iovec { iov_base: start.cast(), iov_len: length };
+                        call!(FileWriteV(self.file, &raw const vector, 1, offset, WAIT_EVENT))
+                    }}
+                }
+            };
+            check(done, length, "write")?;
+            offset += length as i64;
+        }
+        self.written = offset;
+        Ok(())
+    }
+
+    pub fn read_next(&mut self, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        for piece in bytes.chunks_mut(PIECE) {
+            let (start, length) = (piece.as_mut_ptr(), piece.len());
+            // SAFETY: the piece has room for `length` bytes.
+            let done = unsafe {
+                cfg_select! {
+                    feature = "pg15" => { call!(FileRead(self.file, start, length as i32, self.read, WAIT_EVENT)) as isize }
+                    feature = "pg16" => { call!(FileRead(self.file, start, length, self.read, WAIT_EVENT)) as isize }
+                    _ => {{
+                        let vector = libc::iovec { iov_base: start.cast(), iov_len: length };
+                        call!(FileReadV(self.file, &raw const vector, 1, self.read, WAIT_EVENT))
+                    }}
+                }
+            };
+            check(done, length, "read")?;
+            self.read += length as i64;
+        }
+        Ok(bytes)
+    }
+
+    pub fn rewind(&mut self) {
+        self.read = 0;
+    }
+
+    pub fn seek_to_end(&mut self) {
+        self.read = self.written;
+    }
+}
+
+fn check(done: isize, wanted: usize, verb: &str) -> Result<()> {
+    if done == wanted as isize {
+        return Ok(());
+    }
+    let reason = std::io::Error::last_os_error();
+    Err(Error::new(
+        SqlState::IO_ERROR,
+        format!("could not {verb} a temporary file of remote rows: {reason}"),
+    ))
+}
+
+impl Drop for SpoolFile {
+    fn drop(&mut self) {
+        // An exiting backend closes its files by itself.
+        if !transaction::is_exiting() {
+            // SAFETY: the file is open, and closing a temporary one only logs its failures.
+            unsafe { call!(FileClose(self.file)) }
+        }
+    }
+}

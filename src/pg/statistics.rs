@@ -1,0 +1,181 @@
+//! Rows in the form of `pg_statistic`, for the planner's estimators to read.
+
+use std::ffi::c_void;
+
+use pgrx::pg_sys::{self as sys, SysCacheIdentifier as Id};
+
+use super::{
+    Datum, Oid, Ref,
+    catalog::{self, Row},
+    datum::PortableFormats,
+    guard::unless_invalid,
+    handle::FromC,
+    node::RangeTblEntry,
+    planner::{Rel, Root},
+    relation::{self, Attribute},
+    types,
+};
+
+/// A column's line of `pg_stats`, with its arrays as text.
+#[derive(Default)]
+pub struct Distribution {
+    pub null_fraction: f32,
+    pub width: i32,
+    pub distinct: f32,
+    pub correlation: Option<String>,
+    /// The values, and their frequencies.
+    pub common: Option<(String, String)>,
+    pub histogram: Option<String>,
+}
+
+/// The bytes of a heap tuple.
+pub struct StatisticsRow(Vec<u8>);
+
+fn array(text: &str, element: Oid) -> Option<Datum> {
+    let _formats = PortableFormats::new();
+    // SAFETY: `array_in` takes the type of the elements as its parameter.
+    unless_invalid(|| unsafe {
+        call!(OidInputFunctionCall(Oid::from(sys::F_ARRAY_IN), text, element, -1))
+    })
+}
+
+impl Distribution {
+    /// Values that are not of the column's type are left out.
+    pub fn to_row(&self, column: &Attribute) -> StatisticsRow {
+        const SLOTS: usize = sys::STATISTIC_NUM_SLOTS as usize;
+        const FIXED: usize = 6;
+        let base = types::base(column.type_id);
+        let operators = types::operators(base);
+        // Any other type's input function might look something up, or lock it.
+        let is_plain = operators.less != Oid::INVALID
+            && (catalog::is_builtin(base) || types::is_enum(base))
+            && types::element(base).is_none()
+            && !types::is_object_identifier(base);
+        let values = |text: &str| is_plain.then(|| array(text, base)).flatten();
+        let numbers = |text: &str| array(text, types::FLOAT4);
+        let common = self.common.as_ref().and_then(|(common, frequencies)| {
+            let (frequencies, common) = (numbers(frequencies)?, values(common)?);
+            (length(frequencies) == length(common)).then_some((
+                sys::STATISTIC_KIND_MCV,
+                operators.equal,
+                Some(frequencies),
+                Some(common),
+            ))
+        });
+        let histogram =
+            self.histogram.as_deref().and_then(values).filter(|bounds| length(*bounds).is_some());
+        let histogram = histogram
+            .map(|bounds| (sys::STATISTIC_KIND_HISTOGRAM, operators.less, None, Some(bounds)));
+        let correlation =
+            self.correlation.as_ref().and_then(|value| numbers(&format!("{{{value}}}")));
+        let correlation = correlation
+            .map(|value| (sys::STATISTIC_KIND_CORRELATION, operators.less, Some(value), None));
+
+        // After the fixed columns come five each of kinds, operators, collations, numbers and values.
+        let mut row = [Some(Datum::null()); FIXED + 5 * SLOTS];
+        row[FIXED + 3 * SLOTS..].fill(None);
+        (row[3], row[4], row[5]) = (
+            Some(self.null_fraction.to_bits().into()),
+            Some(self.width.into()),
+            Some(self.distinct.to_bits().into()),
+        );
+        for (slot, (kind, operator, numbers, values)) in
+            [common, histogram, correlation].into_iter().flatten().enumerate()
+        {
+            let parts = [
+                Some(kind.into()),
+                Some(operator.into()),
+                Some(column.collation.into()),
+                numbers,
+                values,
+            ];
+            parts
+                .into_iter()
+                .enumerate()
+                .for_each(|(part, value)| row[FIXED + part * SLOTS + slot] = value);
+        }
+        let (mut datums, mut nulls) =
+            (row.map(|value| value.unwrap_or(Datum::null())), row.map(|value| value.is_none()));
+        let catalog = relation::open_catalog(sys::StatisticRelationId);
+        // SAFETY: the arrays match the catalog's columns, and a tuple has `t_len` bytes.
+        unsafe {
+            let tuple = &*call!(heap_form_tuple(
+                catalog.descriptor(),
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr()
+            ));
+            StatisticsRow(
+                std::slice::from_raw_parts(tuple.t_data.cast(), tuple.t_len as usize).to_vec(),
+            )
+        }
+    }
+}
+
+/// The length of an array of one dimension with no NULLs, which is what the estimators assume.
+fn length(array: Datum) -> Option<i32> {
+    let header = array.cast_mut_ptr::<sys::ArrayType>();
+    // SAFETY: `array_in` gives a flat array, whose dimensions follow its header.
+    unsafe {
+        ((*header).ndim == 1 && (*header).dataoffset == 0)
+            .then(|| header.add(1).cast::<i32>().read())
+    }
+}
+
+/// The planner wants the statistics of one column.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub(super) entry: RangeTblEntry,
+    pub attnum: i16,
+    pub(super) data: Ref<sys::VariableStatData>,
+}
+
+impl Request {
+    /// The relation, if it could be or hold a foreign table.
+    pub fn rel(self, root: Root) -> Option<Rel> {
+        (self.entry.is_foreign() || self.entry.is_partitioned()).then_some(())?;
+        // SAFETY: the field is null or a relation.
+        let named: Option<Rel> = unsafe { Option::from_c(self.data.rel) };
+        // When the planner looks through a subquery, that field still names the subquery.
+        let is_it = |rel: &Rel| {
+            root.base_rel(rel.relid) == Some(*rel) && root.entry(rel.relid) == self.entry
+        };
+        named.filter(is_it).or_else(|| root.base_rels().find(is_it))
+    }
+
+    pub fn column_name(self) -> String {
+        // SAFETY: the attribute exists.
+        unsafe { String::from_c(call!(get_attname(self.entry.relid, self.attnum, false))) }
+    }
+
+    pub fn has_local_statistics(self) -> bool {
+        Row::find(
+            Id::STATRELATTINH,
+            &[self.entry.relid.into(), self.attnum.into(), self.entry.inh.into()],
+        )
+        .is_some()
+    }
+
+    pub fn answer(self, root: Root, rel: Rel, row: &StatisticsRow) {
+        unsafe extern "C-unwind" fn free(tuple: sys::HeapTuple) {
+            // SAFETY: it was allocated below, in one piece.
+            unsafe { super::entry(|| Ok(call!(pfree(tuple.cast::<c_void>())))) }
+        }
+        let role = rel.check_as().unwrap_or_else(catalog::current_user);
+        // SAFETY: the tuple's bytes follow its aligned header, and the planner calls `free`.
+        unsafe {
+            let start = size_of::<sys::HeapTupleData>().next_multiple_of(8);
+            let tuple = call!(palloc0(start + row.0.len())).cast::<sys::HeapTupleData>();
+            (*tuple).t_len = row.0.len() as u32;
+            (*tuple).t_data = tuple.byte_add(start).cast();
+            (*tuple).t_data.cast::<u8>().copy_from_nonoverlapping(row.0.as_ptr(), row.0.len());
+            let may_read =
+                call!(pg_class_aclcheck(self.entry.relid, role, sys::ACL_SELECT as sys::AclMode))
+                    == sys::AclResult::ACLCHECK_OK;
+            let data = self.data.as_ptr();
+            (*data).statsTuple = tuple;
+            (*data).freefunc = Some(free);
+            // Otherwise only leakproof operators are shown the values.
+            (*data).acl_ok = may_read && root.qual_security_level == 0;
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Waits on sockets and the latch together, so that a cancel ends the wait.
+
+use std::time::Instant;
+
+use pgrx::pg_sys as sys;
+
+use super::handle::Null;
+
+/// What a socket must be ready for before the next step can be taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interest {
+    pub socket: i32,
+    pub read: bool,
+    pub write: bool,
+}
+
+/// What `pg_stat_activity` shows meanwhile.
+#[derive(Clone, Copy)]
+pub enum Event {
+    Connect,
+    Result,
+    Commit,
+    Cleanup,
+}
+
+impl Event {
+    #[cfg(any(feature = "pg15", feature = "pg16"))]
+    fn id(self) -> u32 {
+        sys::PG_WAIT_EXTENSION
+    }
+
+    /// All are registered at the first wait, which is a connect. Registering can raise, and a
+    /// wait for cleanup must not.
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    fn id(self) -> u32 {
+        static IDS: super::Backend<Option<[u32; 4]>> = super::Backend::new(None);
+        let names = [
+            c"PostgresFdwRsConnect",
+            c"PostgresFdwRsResult",
+            c"PostgresFdwRsCommit",
+            c"PostgresFdwRsCleanup",
+        ];
+        // SAFETY: the names are C strings.
+        IDS.borrow_mut()
+            .get_or_insert_with(|| names.map(|name| unsafe { call!(WaitEventExtensionNew(name)) }))
+            [self as usize]
+    }
+}
+
+struct EventSet(*mut sys::WaitEventSet);
+
+impl Drop for EventSet {
+    fn drop(&mut self) {
+        // SAFETY: we own the set.
+        unsafe { call!(FreeWaitEventSet(self.0)) }
+    }
+}
+
+/// The sockets that are ready. There may be none, after the deadline or a signal.
+pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) -> Vec<i32> {
+    let timeout = deadline.map_or(-1, |at| {
+        at.saturating_duration_since(Instant::now()).as_millis().min(i32::MAX as u128 - 1) as i64
+            + 1
+    });
+    let mut occurred = vec![sys::WaitEvent::default(); interests.len() + 2];
+    let (capacity, no_socket) = (occurred.len() as i32, -1);
+    // SAFETY: the set has room for the sockets, the latch and the postmaster, as does `occurred`.
+    unsafe {
+        let set = EventSet(cfg_select! {
+            any(feature = "pg15", feature = "pg16") => { call!(CreateWaitEventSet({ sys::CurrentMemoryContext }, capacity)) }
+            _ => { call!(CreateWaitEventSet(Null, capacity)) }
+        });
+        call!(AddWaitEventToSet(set.0, sys::WL_LATCH_SET, no_socket, { sys::MyLatch }, Null));
+        if sys::IsUnderPostmaster {
+            call!(AddWaitEventToSet(set.0, sys::WL_EXIT_ON_PM_DEATH, no_socket, Null, Null));
+        }
+        for Interest { socket, read, write } in interests {
+            let events = u32::from(*read) * sys::WL_SOCKET_READABLE
+                + u32::from(*write) * sys::WL_SOCKET_WRITEABLE;
+            call!(AddWaitEventToSet(set.0, events, *socket, Null, Null));
+        }
+        let count =
+            call!(WaitEventSetWait(set.0, timeout, occurred.as_mut_ptr(), capacity, event.id()));
+        occurred.truncate(count as usize);
+        if occurred.iter().any(|event| event.events & sys::WL_LATCH_SET != 0) {
+            call!(ResetLatch({ sys::MyLatch }));
+        }
+    }
+    occurred
+        .iter()
+        .filter(|event| event.events & sys::WL_LATCH_SET == 0)
+        .map(|event| event.fd)
+        .collect()
+}
+
+#[inline]
+pub fn check_for_interrupts() {
+    // SAFETY: a signal handler sets the flag, so it is read as volatile.
+    unsafe {
+        if (&raw const sys::InterruptPending).read_volatile() != 0 {
+            call!(ProcessInterrupts());
+        }
+    }
+}
+
+/// Whether the statement or the whole session has been told to stop.
+pub fn cancel_is_pending() -> bool {
+    // SAFETY: as above.
+    unsafe {
+        (&raw const sys::QueryCancelPending).read_volatile() != 0
+            || (&raw const sys::ProcDiePending).read_volatile() != 0
+    }
+}
+
+/// For a caller that has acted on the cancel itself.
+pub fn dismiss_cancel() {
+    // SAFETY: as above.
+    unsafe { (&raw mut sys::QueryCancelPending).write_volatile(0) }
+}
+
+pub fn peer_has_closed(socket: i32) -> bool {
+    #[cfg(target_os = "linux")]
+    const CLOSED: i16 = libc::POLLRDHUP;
+    #[cfg(not(target_os = "linux"))]
+    const CLOSED: i16 = libc::POLLHUP;
+    let mut request = libc::pollfd { fd: socket, events: CLOSED, revents: 0 };
+    // SAFETY: there is one request, and no wait.
+    unsafe { libc::poll(&raw mut request, 1, 0) > 0 }
+}
+
+/// One of the file descriptors that PostgreSQL rations.
+pub struct Descriptor(());
+
+impl Descriptor {
+    pub fn reserve() -> Option<Self> {
+        // SAFETY: `drop` gives it back.
+        unsafe { call!(AcquireExternalFD()) }.then(|| Self(()))
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: it was acquired.
+        unsafe { call!(ReleaseExternalFD()) }
+    }
+}

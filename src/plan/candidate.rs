@@ -1,0 +1,115 @@
+//! A part of a query that the remote could compute, and a path that has it do so.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::cost::Work;
+use crate::{
+    codec::State,
+    options::{Declared, FETCH_SIZE},
+    pg::{
+        node::Node,
+        planner::{Rel, RestrictInfo},
+    },
+    query::{Expr, Grouping, Query, SortKey},
+    ship::{Refusal, Relation, Table, Value},
+};
+
+pub struct Candidate {
+    pub rel: Rel,
+    pub relation: Relation,
+    pub shape: Shape,
+    pub tables: Vec<Rc<Table>>,
+    /// Conditions that are checked on the rows after they arrive.
+    pub local: Vec<Node>,
+    /// How many rows the remote sends.
+    pub rows: f64,
+    pub work: Work,
+    /// What it joins or groups, for EXPLAIN.
+    pub description: String,
+    /// Why conditions on it, or steps above it, stay local.
+    pub kept_local: RefCell<Vec<String>>,
+}
+
+pub enum Shape {
+    /// One table. Its rows keep their own layout, with these attributes filled in.
+    Scan {
+        attnums: Vec<i16>,
+        sent: Vec<RestrictInfo>,
+    },
+    Join,
+    Grouped {
+        keys: Vec<Node>,
+        group_by: Option<Vec<Grouping>>,
+        having: Vec<Expr>,
+        outputs: Vec<Output>,
+    },
+}
+
+#[derive(Clone)]
+pub struct Output {
+    pub node: Node,
+    pub value: Value,
+    pub state: Option<State>,
+}
+
+impl Candidate {
+    pub fn of(rel: Rel) -> Option<Rc<Self>> {
+        rel.private()
+    }
+
+    /// Whether any of its tables has the option on.
+    pub fn flag(&self, option: &Declared) -> bool {
+        self.tables.iter().any(|table| table.foreign.options.flag(option))
+    }
+
+    pub fn note(&self, step: &str, Refusal(why): Refusal) {
+        let (note, mut notes) = (format!("{step}: {why}"), self.kept_local.borrow_mut());
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    /// Its query, with no outputs yet.
+    pub fn query(&self) -> Query {
+        match &self.shape {
+            Shape::Grouped { group_by, having, .. } => Query {
+                group_by: group_by.clone(),
+                having: having.clone(),
+                ..self.relation.query()
+            },
+            _ => self.relation.query(),
+        }
+    }
+}
+
+pub fn fetch_size(tables: &[Rc<Table>]) -> Option<usize> {
+    tables.iter().filter_map(|table| table.foreign.options.count(FETCH_SIZE)).max()
+}
+
+/// What one path adds to its candidate's query.
+#[derive(Clone)]
+pub struct Choice {
+    pub candidate: Rc<Candidate>,
+    pub order_by: Vec<SortKey>,
+    pub limit: Option<Expr>,
+    pub offset: Option<Expr>,
+    pub key_filter: Option<Expr>,
+}
+
+impl Choice {
+    pub fn plain(candidate: &Rc<Candidate>) -> Self {
+        Self {
+            candidate: candidate.clone(),
+            order_by: Vec::new(),
+            limit: None,
+            offset: None,
+            key_filter: None,
+        }
+    }
+
+    pub fn query(&self) -> Query {
+        let (order_by, limit, offset) =
+            (self.order_by.clone(), self.limit.clone(), self.offset.clone());
+        Query { order_by, limit, offset, ..self.candidate.query() }
+    }
+}

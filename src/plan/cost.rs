@@ -1,0 +1,104 @@
+//! What a path costs: the remote's work, one round of overhead, and each row on the wire.
+
+use super::candidate::Candidate;
+use crate::{
+    options::{FDW_STARTUP_COST, FDW_TUPLE_COST, Mapping},
+    pg::{
+        Error, List, Result, SqlState,
+        node::{Node, Var},
+        planner::{Costs, Estimate, Root},
+    },
+    query::{Printer, Query},
+    remote::{Effect, Request, pool},
+    ship::{Scope, Site},
+};
+
+/// The remote's part of a cost.
+#[derive(Clone, Copy, Default)]
+pub struct Work {
+    pub startup: f64,
+    pub total: f64,
+}
+
+/// One descent of an index whose upper pages are cached, beside a row on the wire at 0.2.
+pub const INDEX_PROBE: f64 = 0.8;
+/// A row that is reached through an index.
+pub const INDEXED_ROW: f64 = 0.1;
+/// Work costs a little less on the remote, so that it goes there when all else is equal.
+pub const REMOTE_DISCOUNT: f64 = 0.8;
+
+impl Work {
+    /// Work that must be finished before the first row.
+    pub fn then_blocking(self, cost: f64) -> Self {
+        let total = self.total + cost * REMOTE_DISCOUNT;
+        Self { startup: total, total }
+    }
+
+    /// Sorts `rows`, of which only the first `wanted` are kept.
+    pub fn then_sort(self, rows: f64, wanted: f64) -> Self {
+        let comparisons = rows.max(2.0) * (2.0 * wanted).min(rows).max(2.0).log2();
+        self.then_blocking(2.0 * Costs::get().operator * comparisons)
+    }
+
+    pub fn part(self, fraction: f64) -> Self {
+        Self { total: self.startup + (self.total - self.startup) * fraction.min(1.0), ..self }
+    }
+}
+
+/// The estimate for a path that has `work` done, fetches `fetched` rows and returns `rows`.
+pub fn estimate(
+    root: Root,
+    candidate: &Candidate,
+    work: Work,
+    fetched: f64,
+    rows: f64,
+) -> Estimate {
+    let options = &candidate.relation.site.server.options;
+    let local = root.cost_of(candidate.local.iter().copied().collect::<List<Node>>());
+    let overhead = options.cost(FDW_STARTUP_COST) + local.startup;
+    let per_row = options.cost(FDW_TUPLE_COST) + Costs::get().tuple + local.per_tuple;
+    Estimate {
+        rows,
+        startup: overhead + work.startup,
+        total: overhead + work.total + fetched * per_row,
+    }
+}
+
+/// Whether the remote has an index that begins with the column that `node` is.
+pub fn is_indexed(scope: &Scope, node: Node) -> bool {
+    let Some(var) = node.without_relabel().cast::<Var>() else { return false };
+    let table = scope.table(var.varno as u32);
+    let column = table.and_then(|table| table.remote_column(table.foreign.column(var.varattno)?));
+    column.is_some_and(|column| column.leads_an_index)
+}
+
+/// Has the remote explain `query`, as `use_remote_estimate` asks. Gives its work and its rows.
+pub fn ask_remote(site: &Site, query: &Query) -> Result<(Work, f64)> {
+    let sql = format!("EXPLAIN {}", Printer::for_estimate().query(query).sql);
+    let connection = pool::get(&Mapping::get(site.role(), site.server.id))?;
+    let plan = connection.submit(Request::new(Effect::None, sql))?.text_rows()?;
+    let top = plan.first().map(|row| row.text(0)).unwrap_or_default();
+    parse_estimate(top).ok_or_else(|| {
+        Error::new(
+            SqlState::PROTOCOL_VIOLATION,
+            format!("could not interpret EXPLAIN output: \"{top}\""),
+        )
+    })
+}
+
+fn parse_estimate(line: &str) -> Option<(Work, f64)> {
+    let (startup, rest) = line.rsplit_once("(cost=")?.1.split_once("..")?;
+    let (total, rest) = rest.split_once(" rows=")?;
+    let work = Work { startup: startup.parse().ok()?, total: total.parse().ok()? };
+    Some((work, rest.split(' ').next()?.parse::<f64>().ok()?.max(1.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_table_name_cannot_pose_as_the_estimate() {
+        let line = "Seq Scan on \"(cost=1..2 rows=3\"  (cost=0.50..35.25 rows=2550 width=4)";
+        let (work, rows) = super::parse_estimate(line).unwrap();
+        assert_eq!((work.startup, work.total, rows), (0.5, 35.25, 2550.0));
+    }
+}

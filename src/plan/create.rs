@@ -1,0 +1,229 @@
+//! Turns the path that the planner has chosen into a Foreign Scan node.
+
+use std::rc::Rc;
+
+use super::{
+    candidate::{self, Candidate, Choice, Output, Shape},
+    private::{self, Fetched, ScanPlan},
+    scan,
+    whole::Whole,
+};
+use crate::{
+    options::ASYNC_CAPABLE,
+    pg::{
+        List,
+        node::{Node, TargetEntry, Var},
+        planner::{ForeignPath, ForeignScan, Plan, RestrictInfo, Root},
+        relation::system,
+        types,
+    },
+    query::{Expr, Query},
+    ship::{REMOTE_TABLE_OID, Site, Statement, Table},
+};
+
+/// Few enough rows that reading them all costs less than a cursor would.
+const FEW_ROWS: i64 = 1000;
+
+pub fn is_async_capable(path: ForeignPath) -> bool {
+    match path.private::<Choice>() {
+        Some(choice) => choice.candidate.flag(ASYNC_CAPABLE),
+        None => path.private::<Whole>().is_some_and(|whole| whole.is_async_capable()),
+    }
+}
+
+pub fn is_bounded(query: &Query) -> bool {
+    let limit = match &query.limit {
+        Some(Expr::Integer(limit)) => Some(*limit),
+        Some(Expr::Cast(limit, _)) => match &**limit {
+            Expr::Literal(limit) => limit.parse().ok(),
+            Expr::Integer(limit) => Some(*limit),
+            _ => None,
+        },
+        _ => None,
+    };
+    !query.with_ties && limit.is_some_and(|limit| limit <= FEW_ROWS)
+}
+
+impl ScanPlan {
+    pub(super) fn new(site: &Site, statement: Statement, columns: Vec<Fetched>) -> Self {
+        Self {
+            server: site.server.id.into(),
+            check_as: site.check_as.map(u32::from),
+            statement,
+            columns,
+            ..Self::default()
+        }
+    }
+}
+
+impl Fetched {
+    pub fn of_column(table: &Table, attnum: i16) -> Self {
+        let (name, type_id, typmod) = match table.foreign.column(attnum) {
+            Some(column) => (column.local.name.as_str(), column.local.type_id, column.local.typmod),
+            None if attnum == system::CTID => ("ctid", types::TID, -1),
+            None => ("tableoid", types::OID, -1),
+        };
+        let description = format!("column \"{name}\" of foreign table \"{}\"", table.foreign.name);
+        Self {
+            attnum,
+            is_returned: false,
+            type_id: type_id.into(),
+            typmod,
+            is_derived: false,
+            state: None,
+            description,
+        }
+    }
+
+    pub(super) fn of_expr(index: usize, node: Node, description: String) -> Self {
+        let (type_id, typmod) = (node.type_id().into(), node.typmod());
+        Self {
+            attnum: index as i16 + 1,
+            is_returned: false,
+            type_id,
+            typmod,
+            is_derived: true,
+            state: None,
+            description,
+        }
+    }
+
+    /// One of the values that make up the rows of a join or a grouping.
+    pub(super) fn of_output(root: Root, index: usize, node: Node) -> Self {
+        let Some(var) = node.cast::<Var>() else {
+            return Self::of_expr(
+                index,
+                node,
+                format!("expression at position {} in select list", index + 1),
+            );
+        };
+        let entry = root.entry(var.varno as u32);
+        let table = format!("foreign table \"{}\"", entry.alias());
+        if var.varattno == system::WHOLE_ROW {
+            // Its declared type may be an anonymous record, which has no input function.
+            let type_id = types::of_relation(entry.relid).into();
+            return Self {
+                type_id,
+                ..Self::of_expr(index, node, format!("whole-row reference to {table}"))
+            };
+        }
+        let fetched = Self::of_expr(
+            index,
+            node,
+            format!("column \"{}\" of {table}", entry.column_name(var.varattno)),
+        );
+        if var.varattno == REMOTE_TABLE_OID {
+            Self { type_id: types::OID.into(), ..fetched }
+        } else {
+            fetched
+        }
+    }
+}
+
+/// `clauses` are a table's conditions, with those that a nested loop supplies.
+pub fn create_plan(
+    root: Root,
+    path: ForeignPath,
+    targets: List<TargetEntry>,
+    clauses: List<RestrictInfo>,
+    recheck: Option<Plan>,
+) -> ForeignScan {
+    let Some(choice) = path.private::<Choice>() else {
+        return path
+            .private::<Whole>()
+            .expect("the path is one of ours")
+            .create_plan(root, targets);
+    };
+    let (candidate, mut query) = (&choice.candidate, choice.query());
+    let mut local = candidate.local.clone();
+    let outputs = match &candidate.shape {
+        Shape::Scan { attnums, sent } => {
+            let mut sent = sent.clone();
+            let is_driven = |clause: &RestrictInfo| {
+                !clause.pseudoconstant
+                    && !candidate.rel.restrictions().iter().any(|own| own == *clause)
+            };
+            for clause in clauses.iter().filter(is_driven) {
+                match scan::lower_restriction(
+                    &mut candidate.relation.lowerer(),
+                    root,
+                    candidate.rel,
+                    clause,
+                ) {
+                    Ok(condition) => {
+                        query.conditions.push(condition);
+                        sent.push(clause);
+                    }
+                    Err(_) => local.push(clause.clause()),
+                }
+            }
+            let node = table_scan(&choice, query, attnums, &local, targets);
+            return node.with_conditions(&local).rechecking(&sent);
+        }
+        Shape::Join => {
+            let values =
+                candidate.relation.needed_values().expect("they were lowered with the join");
+            let output = |(node, value): (&Node, _)| Output { node: *node, value, state: None };
+            candidate.relation.needed.iter().zip(values).map(output).collect()
+        }
+        Shape::Grouped { outputs, .. } => outputs.clone(),
+    };
+    let row: Vec<_> = outputs.iter().map(|output| output.node).collect();
+    let fetched = |(index, output): (usize, &Output)| Fetched {
+        state: output.state,
+        ..Fetched::of_output(root, index, output.node)
+    };
+    let columns = outputs.iter().enumerate().map(fetched).collect();
+    let values = outputs.into_iter().map(|output| output.value).collect();
+    let (mut plan, inputs) = scan_plan(&choice, query, values, columns);
+    plan.relations = Some(candidate.description.clone());
+    let node = ForeignScan::new(targets, private::encode(&plan), &inputs);
+    node.with_scan_row(&row).with_conditions(&local).rechecking_with(recheck)
+}
+
+fn table_scan(
+    choice: &Choice,
+    query: Query,
+    attnums: &[i16],
+    local: &[Node],
+    targets: List<TargetEntry>,
+) -> ForeignScan {
+    let (candidate, index) = (&choice.candidate, choice.candidate.rel.relid);
+    let table = &candidate.tables[0];
+    let attnums = table.fetched(
+        attnums.iter().copied().chain(local.iter().flat_map(|clause| clause.attnums(index))),
+    );
+    let values = attnums.iter().filter_map(|attnum| table.stored(*attnum).ok()).collect();
+    let columns = attnums.iter().map(|attnum| Fetched::of_column(table, *attnum)).collect();
+    let (mut plan, inputs) = scan_plan(choice, query, values, columns);
+    let mut used =
+        candidate.relation.needed.iter().chain(local).flat_map(|node| node.attnums(index));
+    plan.needs_heap_tuple =
+        used.any(|attnum| attnum < 0 && ![system::CTID, system::TABLE_OID].contains(&attnum));
+    ForeignScan::new(targets, private::encode(&plan), &inputs).of_table(index)
+}
+
+fn scan_plan(
+    choice: &Choice,
+    mut query: Query,
+    values: Vec<crate::ship::Value>,
+    columns: Vec<Fetched>,
+) -> (ScanPlan, Vec<Node>) {
+    let candidate: &Rc<Candidate> = &choice.candidate;
+    query.conditions.extend(choice.key_filter.clone());
+    let one_group = matches!(&candidate.shape, Shape::Grouped { keys, .. } if keys.is_empty());
+    let (is_bounded, locks_rows) = (one_group || is_bounded(&query), !query.locks.is_empty());
+    let typed =
+        values.into_iter().zip(columns.iter().map(|column| column.type_id.into())).collect();
+    let (statement, inputs) = Statement::fetching(&candidate.relation.site, query, typed);
+    let plan = ScanPlan {
+        fetch_size: candidate::fetch_size(&candidate.tables),
+        may_run_concurrently: candidate.flag(ASYNC_CAPABLE),
+        kept_local: candidate.kept_local.borrow().clone(),
+        takes_keys: choice.key_filter.is_some(),
+        is_bounded,
+        locks_rows,
+        ..ScanPlan::new(&candidate.relation.site, statement, columns)
+    };
+    (plan, inputs)
+}

@@ -1,0 +1,252 @@
+//! An INSERT, UPDATE or DELETE that is sent as one statement.
+//!
+//! PostgreSQL asks only where no local row trigger, check option or stored generated column needs
+//! to see each row.
+
+use super::{
+    candidate::{Candidate, Shape},
+    private::{self, DEFAULTS_COLUMN, Fetched, ScanPlan},
+    survey,
+};
+use crate::{
+    options::{ForeignTable, settings},
+    pg::{
+        Error, List, Result, SqlState,
+        executor::ModifyTable,
+        node::{self, *},
+        planner::{ForeignScan, Root},
+        relation::{self, system},
+    },
+    query::{Action, Expr, Modify, With},
+    ship::{Lowered, Lowerer, Site, Statement, Table, refuse, require},
+};
+
+/// `position` is that of the result relation `index` among the plan's.
+pub fn plan_direct_modify(root: Root, plan: ModifyTable, index: u32, position: usize) -> bool {
+    if !settings::DIRECT_MODIFY.get() {
+        return false;
+    }
+    let target = Target { root, plan, index, returning: plan.returning_lists().get(position) };
+    let scan = plan
+        .scan_of(position)
+        .filter(|scan| scan.table_index() == index && plan.operation != CmdType::CMD_INSERT);
+    let Err(refusal) = target.check().and_then(|()| {
+        let as_scanned = scan.map_or_else(
+            || refuse("it joins or reads other tables"),
+            |scan| target.send_scan(scan),
+        );
+        as_scanned.or_else(|refusal| {
+            match survey::as_written(root).filter(|_| settings::WHOLE_QUERIES.get()) {
+                Some(written) => target.send_whole(written),
+                None => Err(refusal),
+            }
+        })
+    }) else {
+        return true;
+    };
+    if let Some(scan) = scan {
+        let mut kept: ScanPlan = private::decode(scan.private());
+        kept.kept_local.push(format!("statement: {}", refusal.0));
+        scan.set_private(private::encode(&kept));
+    }
+    false
+}
+
+/// Refuses, while there is a name to give, to change a remote view row by row.
+pub fn require_row_identity(root: Root, plan: ModifyTable, index: u32) -> Result<()> {
+    let candidate = root.base_rel(index).and_then(Candidate::of);
+    let Some(table) = candidate.as_ref().map(|candidate| &candidate.tables[0]) else {
+        return Ok(());
+    };
+    let is_view = table.remote.as_ref().is_some_and(|remote| remote.is_view);
+    if plan.operation == CmdType::CMD_INSERT || !is_view || table.foreign.keys().next().is_some() {
+        return Ok(());
+    }
+    let message = format!("cannot identify the rows of foreign table \"{}\"", table.foreign.name);
+    Err(Error::new(SqlState::NOT_IN_PREREQUISITE_STATE, message)
+        .detail("The statement must change rows one by one, and the remote relation is a view, which has no ctid.")
+        .hint("Set the option key on the columns that identify a row."))
+}
+
+struct Target {
+    root: Root,
+    plan: ModifyTable,
+    index: u32,
+    returning: Option<List<TargetEntry>>,
+}
+
+impl Target {
+    fn check(&self) -> Lowered<()> {
+        let (table, operation) = (self.root.entry(self.index).relid, self.plan.operation);
+        let assigned = self.root.assignments(self.index);
+        let relation = relation::open(table);
+        // Only the local server knows a partition's bounds.
+        let bounded = relation.partition_columns();
+        let may_move = match operation {
+            CmdType::CMD_INSERT => !bounded.is_empty(),
+            _ => assigned.iter().any(|(attnum, _)| bounded.contains(attnum)),
+        };
+        require(!may_move, "each row is checked against the partition's bounds")?;
+        let is_upsert = self.plan.onConflictAction == OnConflictAction::ONCONFLICT_UPDATE;
+        require(!is_upsert || !relation.has_row_triggers(), "the table has row triggers")?;
+        let foreign = ForeignTable::get(table);
+        let is_remote_default = |(attnum, _): &(i16, Node)| {
+            foreign.column(*attnum).is_some_and(|c| c.has_remote_default)
+        };
+        let said_default = match survey::defaults_are_marked(self.root) {
+            true => self
+                .root
+                .targets()
+                .iter()
+                .any(|entry| entry.name().as_deref() == Some(DEFAULTS_COLUMN)),
+            false => {
+                assigned.iter().any(|each| is_remote_default(each) && each.1.columns().is_empty())
+            }
+        };
+        require(!said_default, "a column is set to the remote's default")
+    }
+
+    fn returned(&self) -> impl Iterator<Item = Node> {
+        self.returning.into_iter().flatten().map(|entry| entry.expr())
+    }
+
+    /// What to fetch of the target's row, and what to ask for so that each row is at least counted.
+    fn returning(&self, table: &Table, others: Vec<Expr>) -> (Vec<Fetched>, Vec<Expr>) {
+        let attnums = table.fetched(
+            self.returned()
+                .flat_map(|node| node.attnums(self.index))
+                .filter(|attnum| *attnum >= system::CTID),
+        );
+        let columns = attnums
+            .iter()
+            .map(|attnum| Fetched { is_returned: true, ..Fetched::of_column(table, *attnum) });
+        let mut exprs = [table.returning(&attnums), others].concat();
+        if exprs.is_empty() && self.returning.is_some() {
+            exprs.push(Expr::NULL);
+        }
+        (columns.collect(), exprs)
+    }
+
+    fn encode(
+        &self,
+        site: &Site,
+        modify: &Modify,
+        columns: Vec<Fetched>,
+    ) -> (List<Node>, Vec<Node>) {
+        let (statement, inputs) = Statement::new(|printer| printer.modify(modify), false);
+        let plan = ScanPlan {
+            sets_tag: self.plan.canSetTag,
+            may_run_concurrently: true,
+            ..ScanPlan::new(site, statement, columns)
+        };
+        (private::encode(&plan), inputs)
+    }
+
+    /// Turns the table's own scan into the statement. This also serves each partition of a table.
+    fn send_scan(&self, scan: ForeignScan) -> Lowered<()> {
+        let candidate =
+            self.root.base_rel(self.index).and_then(Candidate::of).expect("the table was planned");
+        require(
+            matches!(candidate.shape, Shape::Scan { .. }) && !scan.has_conditions(),
+            "rows are filtered locally",
+        )?;
+        let (table, mut lowerer) = (&candidate.tables[0], candidate.relation.lowerer());
+        let assign = |(attnum, node): (i16, Node)| match table.foreign.column(attnum) {
+            Some(column) => lowerer.assignment(table, column, node),
+            None => refuse("it assigns to a system column"),
+        };
+        let action = match self.plan.operation {
+            CmdType::CMD_UPDATE => Action::Update(
+                self.root
+                    .assignments(self.index)
+                    .into_iter()
+                    .map(assign)
+                    .collect::<Lowered<_>>()?,
+            ),
+            _ => Action::Delete,
+        };
+        let (columns, returning) = self.returning(table, Vec::new());
+        let conditions = candidate.relation.conditions.clone();
+        let modify = Modify {
+            with: With::default(),
+            table: table.sql(),
+            action,
+            from: Vec::new(),
+            conditions,
+            returning,
+        };
+        let (private, inputs) = self.encode(&candidate.relation.site, &modify, columns);
+        // The remote has computed the new values. Only the junk column that names the partition is read.
+        let is_read =
+            |node: Node| node.cast::<Var>().is_some_and(|var| var.varattno == system::TABLE_OID);
+        scan.become_modification(
+            self.plan.operation,
+            self.index,
+            blanked(scan.plan().targets(), is_read),
+            private,
+            &inputs,
+        );
+        Ok(())
+    }
+
+    /// Replaces the whole plan beneath the ModifyTable node.
+    fn send_whole(&self, written: Query) -> Lowered<()> {
+        require(
+            self.plan.result_relations().len() == 1 && written.resultRelation as u32 == self.index,
+            "the table has children",
+        )?;
+        require(
+            !self.returned().any(|node| node.has_subplan() || node.has_executor_param()),
+            "RETURNING has a subquery",
+        )?;
+        let mut others: Vec<Node> = Vec::new();
+        for column in self.returned().flat_map(Node::columns) {
+            let index = column
+                .cast::<Var>()
+                .map(|var| var.varno as u32)
+                .filter(|index| *index as usize <= written.entries().len());
+            let index = index.filter(|index| written.entry(*index).kind() == RteKind::Relation);
+            require(index.is_some(), "RETURNING uses a subquery's columns")?;
+            if index != Some(self.index) && !others.iter().any(|other| other.equals(column)) {
+                others.push(column);
+            }
+        }
+        let site = survey::site_of(written)?;
+        let (mut lowerer, mut columns) = (Lowerer::new(&site, None), Vec::new());
+        let modify = lowerer.modification(written, |lowerer, table| {
+            let values = others
+                .iter()
+                .map(|column| Ok(lowerer.value(*column)?.expr))
+                .collect::<Lowered<_>>()?;
+            let returning;
+            (columns, returning) = self.returning(table, values);
+            Ok(returning)
+        })?;
+        let is_insert = self.plan.operation == CmdType::CMD_INSERT;
+        require(!is_insert || lowerer.tables.len() > 1, "its rows are local")?;
+        columns.extend(
+            others
+                .iter()
+                .enumerate()
+                .map(|(position, column)| Fetched::of_output(self.root, position, *column)),
+        );
+        let (private, inputs) = self.encode(&site, &modify, columns);
+        let targets = blanked(self.plan.subplan().targets(), |node| {
+            others.iter().any(|other| other.equals(node))
+        });
+        let scan = ForeignScan::new(targets, private, &inputs).with_scan_row(&others);
+        scan.become_modification(self.plan.operation, self.index, targets, private, &inputs);
+        self.plan.replace_subplan(scan, site.server.id, self.index);
+        self.root.discard_init_plans();
+        self.root.depend_on_role();
+        Ok(())
+    }
+}
+
+/// The same entries, with NULL for those that are not read. The executor looks for them by name.
+fn blanked(targets: List<TargetEntry>, is_read: impl Fn(Node) -> bool) -> List<TargetEntry> {
+    let blank = |entry: TargetEntry| {
+        if is_read(entry.expr()) { entry } else { entry.with_expr(node::null_like(entry.expr())) }
+    };
+    targets.iter().map(blank).collect()
+}

@@ -1,0 +1,171 @@
+//! Grouping and aggregates, whole or as one shard's part of them.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::{
+    candidate::{Candidate, Choice, Output, Shape},
+    cost,
+};
+use crate::{
+    options::{USE_REMOTE_ESTIMATE, settings::SORTS},
+    pg::{
+        List, Result,
+        node::*,
+        planner::{Costs, Grouping, Rel, Root, clamp_rows},
+    },
+    query::{self, Query, SortKey},
+    ship::{Lowered, Lowerer, require},
+};
+
+pub fn add_grouped_paths(
+    root: Root,
+    input: &Rc<Candidate>,
+    rel: Rel,
+    grouping: Grouping,
+    partial: bool,
+) -> Result<()> {
+    let (shape, local, kept_local) = match lower(root, input, rel, grouping, partial) {
+        Ok(lowered) => lowered,
+        Err(refusal) => {
+            input.note("aggregation", refusal);
+            return Ok(());
+        }
+    };
+    let Shape::Grouped { keys, group_by, having, outputs } = &shape else {
+        unreachable!("it was lowered as one")
+    };
+    let (work, rows) = if input.flag(USE_REMOTE_ESTIMATE) {
+        let outputs = outputs.iter().map(|output| output.value.expr.clone()).collect();
+        let query =
+            Query { outputs, group_by: group_by.clone(), having: having.clone(), ..input.query() };
+        cost::ask_remote(&input.relation.site, &query)?
+    } else {
+        let groups = root.estimate_groups(keys.iter().copied().collect(), input.rows);
+        let sent = conjuncts(grouping.having().filter(|_| !partial))
+            .into_iter()
+            .filter(|clause| !local.contains(clause));
+        let work =
+            input.work.then_blocking(Costs::get().operator * outputs.len() as f64 * input.rows);
+        (work, clamp_rows(groups * root.selectivity(sent.collect())))
+    };
+    let returned = clamp_rows(rows * root.selectivity(local.iter().copied().collect()));
+    let candidate = Rc::new(Candidate {
+        relation: input.relation.clone(),
+        tables: input.tables.clone(),
+        description: format!("Aggregate on ({})", input.description),
+        kept_local: RefCell::new(kept_local),
+        rel,
+        shape,
+        local,
+        rows,
+        work,
+    });
+    let estimate = cost::estimate(root, &candidate, work, rows, returned);
+    rel.add_path(root.foreign_path(rel, estimate, Rc::new(Choice::plain(&candidate))).build());
+    if partial {
+        return Ok(());
+    }
+    rel.set_private(candidate.clone());
+    // A partition's keys would have to be translated, and its groups are merged locally anyway.
+    if SORTS.get()
+        && !rel.is_member()
+        && !root.sort_pathkeys().is_empty()
+        && !root.query().hasWindowFuncs
+    {
+        match order_by(root, &candidate) {
+            Ok(order_by) => {
+                let estimate =
+                    cost::estimate(root, &candidate, work.then_sort(rows, rows), rows, returned);
+                let choice = Rc::new(Choice { order_by, ..Choice::plain(&candidate) });
+                rel.add_path(
+                    root.foreign_path(rel, estimate, choice)
+                        .sorted_by(root.sort_pathkeys())
+                        .build(),
+                );
+            }
+            Err(refusal) => candidate.note("sort", refusal),
+        }
+    }
+    Ok(())
+}
+
+/// The query's own ORDER BY, over any candidate.
+pub fn order_by(root: Root, candidate: &Candidate) -> Lowered<Vec<SortKey>> {
+    let (clauses, targets) = (root.query().sort_clause(), root.targets());
+    if let Shape::Grouped { keys, .. } = &candidate.shape {
+        clauses
+            .iter()
+            .try_for_each(|clause| require_grouped(clause.entry(targets).expr(), keys))?;
+    }
+    candidate.relation.lowerer().sort_keys(clauses, targets)
+}
+
+/// Simplifying an expression can take apart the group key in it. A local Agg node does not mind,
+/// but neither the remote nor a projection of its rows could make sense of the pieces.
+fn require_grouped(node: Node, keys: &[Node]) -> Lowered<()> {
+    let has_loose_column = node.walk(|part| match part.kind() {
+        _ if keys.iter().any(|key| key.equals(part)) => Step::Over,
+        Kind::Aggref(_) => Step::Over,
+        Kind::Var(_) | Kind::PlaceHolderVar(_) | Kind::GroupingFunc(_) => Step::Stop,
+        _ => Step::Into,
+    });
+    require(!has_loose_column, "an expression cannot be computed from the group keys")
+}
+
+/// The shape, the HAVING conditions that stay local, and why they do.
+fn lower(
+    root: Root,
+    input: &Candidate,
+    rel: Rel,
+    grouping: Grouping,
+    partial: bool,
+) -> Lowered<(Shape, Vec<Node>, Vec<String>)> {
+    let query = root.query();
+    require(query.grouping_sets().is_empty(), "grouping sets go only with a whole query")?;
+    require(input.local.is_empty(), "rows are filtered locally first")?;
+    let mut lowerer = input.relation.lowerer();
+    let (clauses, targets) = (query.group_clause(), grouping.targets());
+    let keys: Vec<_> = clauses.iter().map(|clause| clause.entry(targets).expr()).collect();
+    let group_by: Vec<_> =
+        lowerer.group_keys(clauses, targets)?.into_iter().map(query::Grouping::Key).collect();
+
+    let (mut having, mut local, mut kept_local) = (Vec::new(), Vec::new(), Vec::new());
+    for clause in conjuncts(grouping.having().filter(|_| !partial)) {
+        require_grouped(clause, &keys)?;
+        match lowerer.conditionally(|lowerer| lowerer.expr(clause)) {
+            Ok(condition) => having.push(condition),
+            Err(refusal) => {
+                kept_local.push(format!("filter: {}", refusal.0));
+                local.push(clause);
+            }
+        }
+    }
+    let computed: List<Node> = rel.target().exprs().iter().chain(local.iter().copied()).collect();
+    computed.iter().try_for_each(|node| require_grouped(node, &keys))?;
+    let outputs = outputs(&mut lowerer, &keys, computed, partial)?;
+    let has_aggregate = outputs.iter().any(|output| output.node.is::<Aggref>());
+    let group_by = (!group_by.is_empty() || !has_aggregate).then_some(group_by);
+    Ok((Shape::Grouped { keys, group_by, having, outputs }, local, kept_local))
+}
+
+/// The keys and the aggregates, from which the node's projection computes the rest.
+fn outputs(
+    lowerer: &mut Lowerer,
+    keys: &[Node],
+    computed: List<Node>,
+    partial: bool,
+) -> Lowered<Vec<Output>> {
+    // A key with no column is also a parameter, which must not be taken for a reference to the row.
+    let keys = keys.iter().copied().filter(|key| !key.columns().is_empty());
+    let mut outputs: Vec<Output> = Vec::new();
+    for node in keys.chain(computed.iter().flat_map(Node::aggregates)) {
+        if !outputs.iter().any(|output| output.node.equals(node)) {
+            let (value, state) = match node.cast::<Aggref>().filter(|_| partial) {
+                Some(aggregate) => lowerer.partial_aggregate(aggregate)?,
+                None => (lowerer.conditionally(|lowerer| lowerer.value(node))?, None),
+            };
+            outputs.push(Output { node, value, state });
+        }
+    }
+    Ok(outputs)
+}

@@ -1,0 +1,228 @@
+//! The lookup join: sends the outer rows' keys in batches, so that only matching rows come back.
+//!
+//! The keys only narrow what is fetched. Every condition of the join is still checked locally.
+
+use std::rc::Rc;
+
+use super::{
+    candidate::{Candidate, Choice},
+    cost::{self, INDEX_PROBE, INDEXED_ROW, Work},
+    join,
+    private::{self, LookupKey, LookupPlan},
+    survey,
+};
+use crate::{
+    options::settings::LOOKUP_JOINS,
+    pg::{
+        List, catalog,
+        node::*,
+        planner::{
+            Costs, CustomMethods, CustomPath, CustomScan, Estimate, Join, Path, Plan, Rel, Root,
+            clamp_rows,
+        },
+    },
+    ship::JoinKind,
+};
+
+/// The most outer rows whose keys go in one statement.
+pub const BATCH_ROWS: usize = 10_000;
+
+struct Lookup {
+    kind: JoinKind,
+    keys: Vec<Key>,
+    /// What the outer and the inner plan give, in order.
+    columns: Vec<Node>,
+    outer_columns: usize,
+    on: Vec<Node>,
+    after: Vec<Node>,
+}
+
+struct Key {
+    comparison: OpExpr,
+    outer: Node,
+    /// A column of the inner relation, and its position there and in each of its partitions.
+    inner: Node,
+    position: usize,
+    /// Takes the outer key on its left.
+    operator: crate::pg::Oid,
+}
+
+pub fn add_paths(root: Root, join: Join, methods: &'static CustomMethods) {
+    if !LOOKUP_JOINS.get() || !join.inner.is_ours() && join.inner.nparts <= 0 {
+        return;
+    }
+    let leaves: Option<Vec<_>> = join.inner.leaves().into_iter().map(Candidate::of).collect();
+    let Some(leaves) = leaves.filter(|leaves| !leaves.is_empty() && is_possible(root, &join))
+    else {
+        return;
+    };
+    // A semi join can run as an inner one, with its right side made unique and put on the outside.
+    let (kind, outer) = match join::kind_of(&join) {
+        None if join.kind == JoinType::JOIN_UNIQUE_OUTER => {
+            (JoinKind::Inner, join.unique_outer_path(root))
+        }
+        None | Some(JoinKind::Full) => return,
+        Some(kind) => (kind, join.outer.cheapest_path()),
+    };
+    let Some(outer) = outer.filter(|path| !path.is_parameterized()) else { return };
+    let (on, after) = join.clauses(matches!(kind, JoinKind::Left | JoinKind::Anti));
+    let mut keys: Vec<_> = on.iter().filter_map(|clause| key_of(&join, *clause)).collect();
+    keys.retain(|key| {
+        leaves.iter().all(|leaf| filter_for(leaf, std::slice::from_ref(key)).is_some())
+    });
+    if keys.is_empty() {
+        return;
+    }
+
+    let batches = (outer.rows / BATCH_ROWS as f64).ceil().max(1.0);
+    let comparisons: List<Node> = keys.iter().map(|key| key.comparison.node()).collect();
+    let matching =
+        (outer.rows / batches * root.inner_join_selectivity(&join, comparisons)).min(1.0);
+    let Some(scans) = leaves
+        .iter()
+        .map(|leaf| scan_path(root, leaf, &keys, outer.rows / batches, matching))
+        .collect::<Option<Vec<_>>>()
+    else {
+        return;
+    };
+    // Shards work at once, but all their rows pass through here.
+    let (costs, fetched) =
+        (Costs::get(), scans.iter().map(|scan| scan.rows).sum::<f64>() * batches);
+    let remote = scans.iter().map(|scan| scan.total_cost).sum::<f64>() * batches;
+    let sending = outer.rows * (INDEXED_ROW + costs.operator) * keys.len() as f64;
+    let total = outer.total_cost
+        + sending
+        + remote
+        + fetched * costs.operator
+        + join.rel.rows * costs.tuple;
+    let estimate = Estimate {
+        rows: join.rel.rows,
+        startup: outer.startup_cost + (total - outer.startup_cost) / batches,
+        total,
+    };
+
+    let outer_columns: Vec<_> = outer.target().exprs().iter().collect();
+    let columns = outer_columns.iter().copied().chain(join.inner.target().exprs()).collect();
+    let lookup = Lookup { kind, keys, columns, outer_columns: outer_columns.len(), on, after };
+    let children = [outer].into_iter().chain(scans).collect();
+    join.rel.add_path(CustomPath::build(join.rel, estimate, children, Rc::new(lookup), methods));
+}
+
+fn is_possible(root: Root, join: &Join) -> bool {
+    let has_only_columns = |rel: Rel| {
+        rel.target().exprs().iter().all(|node| node.cast::<Var>().is_some_and(|var| var.varno > 0))
+    };
+    Candidate::of(join.rel).is_none()
+        && [join.rel, join.outer, join.inner]
+            .into_iter()
+            .all(|rel| has_only_columns(rel) && rel.lateral_relids().is_empty())
+        && join
+            .clauses(false)
+            .0
+            .iter()
+            .flat_map(|clause| clause.columns())
+            .all(|node| node.is::<Var>())
+        && !root.may_recheck_rows()
+        && !root.hasPseudoConstantQuals
+        && !survey::writes_alongside(root)
+}
+
+fn key_of(join: &Join, clause: Node) -> Option<Key> {
+    let comparison = clause.cast::<OpExpr>().filter(|comparison| comparison.args().len() == 2)?;
+    let columns = join.inner.target().exprs();
+    [(0, 1), (1, 0)].into_iter().find_map(|(outer, inner)| {
+        let operator =
+            if outer == 0 { comparison.opno } else { catalog::commutator(comparison.opno) };
+        let (outer, inner) = (comparison.args().at(outer), comparison.args().at(inner));
+        let position = columns.iter().position(|column| column.equals(inner.without_relabel()))?;
+        let is_outer = |column: Node| {
+            column.cast::<Var>().is_some_and(|var| join.outer.relids().contains(var.varno as u32))
+        };
+        let usable = outer.columns().into_iter().all(is_outer)
+            && !outer.is_volatile()
+            && !outer.has_subplan();
+        (usable && catalog::is_hashable(operator, outer.type_id())).then_some(Key {
+            comparison,
+            outer,
+            inner,
+            position,
+            operator,
+        })
+    })
+}
+
+fn column_of(leaf: &Candidate, key: &Key) -> Option<Node> {
+    Some(key.inner.with_relabeled(leaf.rel.target().exprs().get(key.position)?))
+}
+
+fn filter_for(leaf: &Candidate, keys: &[Key]) -> Option<crate::query::Expr> {
+    let key = |key: &Key| Some((column_of(leaf, key)?, key.comparison, key.outer.type_id()));
+    leaf.relation.key_filter(&keys.iter().map(key).collect::<Option<Vec<_>>>()?).ok()
+}
+
+/// The scan of one leaf for one batch of `keys_sent` keys, which `matching` of its rows match.
+fn scan_path(
+    root: Root,
+    leaf: &Rc<Candidate>,
+    keys: &[Key],
+    keys_sent: f64,
+    matching: f64,
+) -> Option<Path> {
+    let choice = Choice { key_filter: Some(filter_for(leaf, keys)?), ..Choice::plain(leaf) };
+    let fetched = clamp_rows(leaf.rows * matching);
+    let mut work = leaf.work.total + leaf.rows * Costs::get().operator;
+    if keys
+        .iter()
+        .filter_map(|key| column_of(leaf, key))
+        .any(|column| cost::is_indexed(&leaf.relation.scope, column))
+    {
+        let visited = fetched.max(leaf.rel.tuples * matching) * leaf.tables.len() as f64;
+        work = work.min(keys_sent * INDEX_PROBE + visited * INDEXED_ROW);
+    }
+    let estimate = cost::estimate(
+        root,
+        leaf,
+        Work { startup: 0.0, total: work },
+        fetched,
+        clamp_rows(leaf.rel.rows * matching),
+    );
+    Some(root.foreign_path(leaf.rel, estimate, Rc::new(choice)).build())
+}
+
+pub fn create_plan(
+    path: CustomPath,
+    targets: List<TargetEntry>,
+    children: List<Plan>,
+    methods: &'static CustomMethods,
+) -> CustomScan {
+    let lookup = path.private::<Lookup>().expect("the path is one of ours");
+    // Above an outer join a column is marked as nullable by it. One row serves both sides of that
+    // here, so every mention of a column is made to agree with the join's output.
+    let outputs = path.target().exprs();
+    let row: Vec<_> =
+        lookup.columns.iter().map(|column| column.with_columns_from(outputs)).collect();
+    let agreeing = |node: &Node| {
+        node.with_columns_from(outputs).with_columns_from(row.iter().copied().collect())
+    };
+    let keys =
+        lookup.keys.iter().map(|key| &key.outer).chain(lookup.keys.iter().map(|key| &key.inner));
+    let exprs = keys.chain(&lookup.on).map(agreeing).collect();
+    let key = |key: &Key| LookupKey {
+        operator: key.operator.into(),
+        collation: key.comparison.inputcollid.into(),
+    };
+    let plan = LookupPlan {
+        kind: lookup.kind,
+        keys: lookup.keys.iter().map(key).collect(),
+        outer_columns: lookup.outer_columns,
+    };
+    CustomScan::new(
+        targets,
+        lookup.after.iter().map(agreeing).collect(),
+        &row,
+        exprs,
+        children,
+        private::encode(&plan),
+        methods,
+    )
+}

@@ -1,0 +1,29 @@
+//! Offers the planner remote ways to compute a query's parts, and turns the chosen one into a plan.
+//!
+//! Scans, joins and groupings are built up as the planner builds its own relations, each a
+//! [`Candidate`](candidate::Candidate). Anything more is lowered from the query as it was written,
+//! which [`survey`] sets aside before the planner changes it.
+
+mod candidate;
+mod cost;
+mod create;
+mod defaults;
+pub mod direct;
+mod group;
+mod join;
+pub mod lookup;
+mod order;
+mod parameterized;
+pub mod private;
+mod scan;
+pub mod statistics;
+pub mod survey;
+pub mod targets;
+mod upper;
+mod whole;
+
+pub use create::{create_plan, is_async_capable};
+pub use join::add_join_paths;
+pub use scan::{add_scan_paths, size_scan};
+pub use upper::add_upper_paths;
+pub use whole::add_whole_query_path;

@@ -1,0 +1,112 @@
+//! What a plan carries to the executor. Plans are copied and cached, so it holds no pointers.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    codec::State,
+    pg::{
+        List,
+        executor::ModifyTable,
+        node::{self, Const, Node, OnConflictExpr},
+    },
+    ship::{JoinKind, Statement},
+};
+
+/// A remote statement that a Foreign Scan node runs.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ScanPlan {
+    pub server: u32,
+    /// The role whose mapping is used, if not the current user's.
+    pub check_as: Option<u32>,
+    pub statement: Statement,
+    pub columns: Vec<Fetched>,
+    /// Other system columns than `ctid` are wanted, and only a heap tuple has those.
+    pub needs_heap_tuple: bool,
+    pub fetch_size: Option<usize>,
+    /// It returns few rows at most, so it is sent with no cursor however it is consumed.
+    pub is_bounded: bool,
+    pub locks_rows: bool,
+    /// A lookup join supplies its last parameters.
+    pub takes_keys: bool,
+    pub may_run_concurrently: bool,
+    /// For an INSERT, UPDATE or DELETE: whether its rows count toward the command tag.
+    pub sets_tag: bool,
+    pub relations: Option<String>,
+    pub kept_local: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fetched {
+    /// Where the value goes: an attribute of the scan's row, or of the row for RETURNING.
+    pub attnum: i16,
+    pub is_returned: bool,
+    pub type_id: u32,
+    pub typmod: i32,
+    /// An outer join may make it NULL, even if its domain forbids that.
+    pub is_derived: bool,
+    pub state: Option<State>,
+    /// Names the value in the context of an error.
+    pub description: String,
+}
+
+/// A join that sends the keys of its outer rows to foreign scans.
+///
+/// Its expressions are the outer keys, then the inner keys, then the join's conditions.
+#[derive(Serialize, Deserialize)]
+pub struct LookupPlan {
+    pub kind: JoinKind,
+    pub keys: Vec<LookupKey>,
+    pub outer_columns: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LookupKey {
+    pub operator: u32,
+    pub collation: u32,
+}
+
+pub fn encode(plan: &impl Serialize) -> List<Node> {
+    List::NIL
+        .with(node::bytes_constant(&postcard::to_stdvec(plan).expect("plans can be serialized")))
+}
+
+pub fn decode<T: DeserializeOwned>(private: List<Node>) -> T {
+    let constant = private.at(0).cast::<Const>().expect("the private data is a constant");
+    constant
+        .with_bytes(|bytes| postcard::from_bytes(bytes))
+        .expect("the plan was made by this library")
+}
+
+/// The name of a junk column that lists, for each row, the columns that were given as DEFAULT.
+pub const DEFAULTS_COLUMN: &str = "remote_defaults";
+
+/// What the planner hook learned of an INSERT or UPDATE. A routed partition gets no private data of
+/// its own, so this is kept with the ModifyTable node, after that of its result relations.
+#[derive(Clone, Copy)]
+pub struct Notes {
+    /// [`DEFAULTS_COLUMN`] can be trusted, and its absence too.
+    pub defaults_are_marked: bool,
+    pub upsert: Option<OnConflictExpr>,
+    /// The range-table index by which `upsert` knows the table.
+    pub target: u32,
+}
+
+impl Notes {
+    pub(super) fn attach(self, plan: ModifyTable) {
+        let mut notes = encode(&(self.defaults_are_marked, self.target));
+        if let Some(upsert) = self.upsert {
+            notes = notes.with(upsert.node());
+        }
+        plan.set_private_lists(plan.private_lists().with(notes));
+    }
+
+    pub fn of(plan: ModifyTable) -> Option<Self> {
+        let notes = plan.private_lists().get(plan.result_relations().len())?;
+        let (defaults_are_marked, target) = decode(notes);
+        Some(Self {
+            defaults_are_marked,
+            target,
+            upsert: notes.get(1).and_then(Node::cast::<OnConflictExpr>),
+        })
+    }
+}

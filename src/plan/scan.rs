@@ -1,0 +1,165 @@
+//! One foreign table: its size, which of its conditions are sent, and its paths.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::{
+    candidate::{Candidate, Choice, Shape},
+    cost::{self, INDEX_PROBE, INDEXED_ROW, Work},
+    order, parameterized, statistics, survey,
+};
+use crate::{
+    catalog,
+    options::{ForeignTable, Mapping, READ_COMMITTED, USE_REMOTE_ESTIMATE},
+    pg::{
+        self, List, Result,
+        node::*,
+        planner::{Costs, Rel, RestrictInfo, Root, clamp_rows},
+    },
+    query::{Expr, Lock, Query},
+    ship::{self, Lowered, Lowerer, Relation, Site, Table, require},
+};
+
+pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
+    let foreign = ForeignTable::get(root.entry(rel.relid).relid);
+    let remote = mapping_of(rel)
+        .and_then(|mapping| catalog::table(&mapping, &foreign, || foreign_tables(root)));
+    if remote.is_none() {
+        root.mark_plan_transient();
+    }
+    let site = Rc::new(Site::new(foreign.server.clone(), rel.check_as()));
+    let is_target = root.is_result_relation(rel.relid);
+    let table = Rc::new(Table { foreign, remote, alias: format!("r{}", rel.relid), is_target });
+    let needed: Vec<_> = rel.target().exprs().iter().collect();
+    let mut relation = Relation::scan(site, root, rel.relids(), rel.relid, table.clone(), needed);
+    relation.locks.extend(row_lock(root, rel, &table));
+
+    let (mut sent, mut local, mut kept_local) = (Vec::new(), Vec::new(), Vec::new());
+    for restriction in rel.restrictions().iter().filter(|restriction| !restriction.pseudoconstant) {
+        let lowered = lower_restriction(&mut relation.lowerer(), root, rel, restriction);
+        match lowered {
+            Ok(condition) => {
+                relation.conditions.push(condition);
+                sent.push(restriction);
+            }
+            Err(refusal) => {
+                local.push(restriction.clause());
+                kept_local.push(format!("filter: {}", refusal.0));
+            }
+        }
+    }
+    let used = relation.needed.iter().chain(&local).flat_map(|node| node.attnums(rel.relid));
+    let attnums = table.fetched(used);
+
+    // The estimates consult the statistics hook, which looks for the table here.
+    rel.set_private(table.clone());
+    statistics::set_size(root, rel, &table);
+    let sent_list: List<RestrictInfo> = sent.iter().copied().collect();
+    let (work, rows) = if table.foreign.options.flag(USE_REMOTE_ESTIMATE) {
+        let (work, rows) =
+            cost::ask_remote(&relation.site, &query_for(&relation, &table, &attnums))?;
+        rel.set_rows(clamp_rows(rows * root.selectivity(local.iter().copied().collect())));
+        rel.set_tuples(rel.tuples.max(rows));
+        (work, rows)
+    } else {
+        let rows = if local.is_empty() {
+            rel.rows
+        } else {
+            clamp_rows(rel.tuples * root.selectivity(sent_list.nodes()))
+        };
+        (scan_work(root, rel, &relation, sent_list), rows)
+    };
+    rel.set_private(Rc::new(Candidate {
+        description: describe(root, rel, &table),
+        kept_local: RefCell::new(kept_local),
+        shape: Shape::Scan { attnums, sent },
+        tables: vec![table],
+        rel,
+        relation,
+        local,
+        rows,
+        work,
+    }));
+    Ok(())
+}
+
+pub(super) fn query_for(relation: &Relation, table: &Table, attnums: &[i16]) -> Query {
+    Query { outputs: table.returning(attnums), ..relation.query() }
+}
+
+fn mapping_of(rel: Rel) -> Option<Rc<Mapping>> {
+    Mapping::find(rel.check_as().unwrap_or_else(pg::catalog::current_user), rel.serverid)
+}
+
+/// Every table of ours in the query that has survived pruning.
+fn foreign_tables(root: Root) -> Vec<(Rc<Mapping>, Rc<ForeignTable>)> {
+    let ours = root.base_rels().filter(|rel| rel.is_ours() && root.entry(rel.relid).is_foreign());
+    ours.filter_map(|rel| Some((mapping_of(rel)?, ForeignTable::get(root.entry(rel.relid).relid))))
+        .collect()
+}
+
+pub(super) fn lower_restriction(
+    lowerer: &mut Lowerer,
+    root: Root,
+    rel: Rel,
+    restriction: RestrictInfo,
+) -> Lowered<Expr> {
+    // The remote might try it first, and its error could show a row that a policy hides.
+    require(restriction.is_securely_promotable(rel), "it must wait for a security condition")?;
+    // A scan that is repeated with new values would see what a WITH query has written meanwhile.
+    let is_repeated = || restriction.clause().has_executor_param();
+    require(
+        !survey::writes_alongside(root) || !is_repeated(),
+        "the statement also writes to foreign tables",
+    )?;
+    lowerer.expr(restriction.clause())
+}
+
+fn row_lock(root: Root, rel: Rel, table: &Table) -> Option<Lock> {
+    // Under REPEATABLE READ the UPDATE itself fails if the row has changed since it was read, so
+    // only rows that are really changed get locked. Under READ COMMITTED it would miss the row.
+    if table.is_target {
+        let must_lock = table.foreign.options.flag(READ_COMMITTED);
+        let strength = LockClauseStrength::LCS_FORUPDATE;
+        return ship::lock(table, strength, LockWaitPolicy::LockWaitBlock).filter(|_| must_lock);
+    }
+    root.row_mark(rel).and_then(|mark| ship::lock(table, mark.strength, mark.waitPolicy))
+}
+
+/// A scan of the whole table, or of an index if a condition can use one.
+fn scan_work(root: Root, rel: Rel, relation: &Relation, sent: List<RestrictInfo>) -> Work {
+    let (costs, filter) = (Costs::get(), root.cost_of(sent.nodes()));
+    let sequential = costs.sequential_page * f64::from(rel.pages)
+        + (costs.tuple + filter.per_tuple) * rel.tuples;
+    let uses_index = |restriction: &RestrictInfo| {
+        let operands = match restriction.clause().kind() {
+            Kind::OpExpr(call) => call.args(),
+            Kind::ScalarArrayOpExpr(call) => call.args(),
+            _ => List::NIL,
+        };
+        operands.iter().any(|operand| cost::is_indexed(&relation.scope, operand))
+    };
+    let indexed = sent.iter().filter(uses_index).map(|restriction| {
+        INDEX_PROBE
+            + INDEXED_ROW * rel.tuples * root.selectivity(List::NIL.with(restriction.node()))
+    });
+    Work { startup: filter.startup, total: filter.startup + indexed.fold(sequential, f64::min) }
+}
+
+fn describe(root: Root, rel: Rel, table: &Table) -> String {
+    let name = pg::catalog::quote_qualified(
+        &pg::catalog::relation_schema(table.foreign.id),
+        &table.foreign.name,
+    );
+    match root.entry(rel.relid).alias() {
+        alias if alias == table.foreign.name => name,
+        alias => format!("{name} {}", pg::catalog::quote(&alias)),
+    }
+}
+
+pub fn add_scan_paths(root: Root, rel: Rel) -> Result<()> {
+    let candidate = Candidate::of(rel).expect("the table has been sized");
+    let estimate = cost::estimate(root, &candidate, candidate.work, candidate.rows, rel.rows);
+    rel.add_path(root.foreign_path(rel, estimate, Rc::new(Choice::plain(&candidate))).build());
+    order::add_sorted_paths(root, &candidate, None);
+    parameterized::add_paths(root, &candidate)
+}

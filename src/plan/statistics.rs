@@ -1,0 +1,84 @@
+//! Estimates from the remote's own statistics, for tables that have not been analyzed here.
+
+use std::rc::Rc;
+
+use super::candidate::Candidate;
+use crate::{
+    catalog::RemoteTable,
+    options::settings::REMOTE_STATISTICS,
+    pg::{
+        self,
+        planner::{Rel, Root},
+        statistics::{Distribution, Request},
+    },
+    ship::Table,
+};
+
+/// What stock assumes of a table that nobody has counted.
+const UNKNOWN_PAGES: u32 = 10;
+
+fn counted(table: &Table) -> Option<&RemoteTable> {
+    table.remote.as_deref().filter(|remote| REMOTE_STATISTICS.get() && remote.rows.is_some())
+}
+
+pub fn set_size(root: Root, rel: Rel, table: &Table) {
+    let was_analyzed = rel.tuples >= 0.0;
+    if let (false, Some(remote)) = (was_analyzed, counted(table)) {
+        rel.set_pages(remote.pages as u32);
+        rel.set_tuples(remote.rows.unwrap_or(0.0));
+        for column in &table.foreign.columns {
+            if let Some(statistics) =
+                table.remote_column(column).and_then(|remote| remote.statistics.as_ref())
+            {
+                rel.set_column_width(column.local.number, statistics.distribution.width);
+            }
+        }
+    } else if !was_analyzed {
+        let row_width = table
+            .foreign
+            .columns
+            .iter()
+            .map(|c| pg::types::usual_width(c.local.type_id, c.local.typmod));
+        rel.set_pages(UNKNOWN_PAGES);
+        rel.set_tuples(
+            (f64::from(UNKNOWN_PAGES * pg::PAGE_SIZE) / f64::from(24 + row_width.sum::<i32>()))
+                .floor(),
+        );
+    }
+    root.estimate_size(rel);
+}
+
+fn table_of(rel: Rel) -> Option<Rc<Table>> {
+    rel.private::<Table>()
+        .or_else(|| Candidate::of(rel).map(|candidate| candidate.tables[0].clone()))
+}
+
+/// Answers the planner's request for a column's statistics, if it is for one of our tables.
+pub fn provide(root: Root, request: Request) -> bool {
+    let Some(rel) = request.rel(root) else { return false };
+    let leaves = rel.leaves();
+    let largest = leaves
+        .iter()
+        .filter_map(|leaf| Some((*leaf, table_of(*leaf)?)))
+        .max_by(|a, b| a.0.tuples.total_cmp(&b.0.tuples));
+    let Some((leaf, table)) = largest.filter(|(_, table)| counted(table).is_some()) else {
+        return false;
+    };
+    if request.attnum <= 0 || request.has_local_statistics() {
+        return false;
+    }
+    let column = table.foreign.column_named(&request.column_name());
+    let Some((column, statistics)) =
+        column.and_then(|c| Some((c, table.remote_column(c)?.statistics.as_ref()?)))
+    else {
+        return false;
+    };
+    // A partition's values say little of its siblings', but how often they repeat carries over.
+    let of_parent = (leaf != rel).then(|| {
+        let Distribution { null_fraction, width, distinct, .. } = statistics.distribution;
+        Distribution { null_fraction, width, distinct, ..Distribution::default() }
+            .to_row(&column.local)
+    });
+    let row = of_parent.as_ref().or_else(|| statistics.row(&column.local));
+    row.inspect(|row| request.answer(root, rel, row)).is_some()
+}

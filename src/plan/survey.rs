@@ -1,0 +1,241 @@
+//! The planner hook: looks a query over before the planner changes it.
+//!
+//! It keeps a copy of each query that might be sent whole, switches on partitionwise planning for
+//! shards, and takes out of an upsert what the planner would refuse. Without the hook, as for the
+//! statement that loads the library, none of this happens and no answer is wrong.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::{defaults, private::Notes};
+use crate::{
+    options::{Server, settings},
+    pg::{
+        self, Backend, Oid,
+        cache::Cache,
+        catalog,
+        node::*,
+        planner::{PlannedStmt, Root},
+    },
+    query,
+    ship::{Lowered, Site, refuse},
+};
+
+/// One for each call of the planner that is under way.
+static SURVEYS: Backend<Vec<Rc<Survey>>> = Backend::new(Vec::new());
+
+#[derive(Default)]
+struct Survey {
+    /// A subquery is given its position here, counted from one, as its tag. The top query is last.
+    findings: Vec<Finding>,
+    has_shards: bool,
+    writes_in_with: bool,
+    /// The roots of statements that have notes to attach, once their plans are made.
+    noted: RefCell<Vec<(Root, Notes)>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Finding {
+    as_written: Option<Query>,
+    notes: Option<Notes>,
+}
+
+/// Which kinds of table a query reads, its subqueries included.
+#[derive(Clone, Copy, Default)]
+struct Tables {
+    ours: bool,
+    others: bool,
+}
+
+/// Plans a query by calling `plan`.
+pub fn around_planner(query: Query, plan: impl FnOnce() -> PlannedStmt) -> PlannedStmt {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            SURVEYS.borrow_mut().pop();
+        }
+    }
+    let mut survey = Survey::default();
+    let (_, finding) = survey.look_at(query, query.is_as_parsed());
+    survey.findings.push(finding);
+    let survey = Rc::new(survey);
+    SURVEYS.borrow_mut().push(survey.clone());
+    let _leave = Leave;
+    let _partitionwise = (survey.has_shards && settings::PARTITIONWISE.get())
+        .then(pg::settings::Partitionwise::enable);
+    let statement = plan();
+    for (root, notes) in survey.noted.take() {
+        statement.modify_table_of(root).into_iter().for_each(|plan| notes.attach(plan));
+    }
+    statement
+}
+
+impl Survey {
+    fn look_at(&mut self, query: Query, as_parsed: bool) -> (Tables, Finding) {
+        pg::check_stack_depth();
+        let (mut tables, subqueries) = (Tables::default(), query.subqueries());
+        for entry in query
+            .entries()
+            .iter()
+            .filter(|entry| entry.kind() == RteKind::Relation && !entry.holds_no_rows())
+        {
+            let is_ours = entry.is_foreign() && catalog::is_our_table(entry.relid);
+            tables.ours |= is_ours;
+            tables.others |= !is_ours;
+            self.has_shards |= entry.is_partitioned() && Shards::of(entry.relid).some;
+        }
+        let is_worth_copying =
+            (tables.ours || !subqueries.is_empty()) && !tables.others && !is_plain(query);
+        for subquery in subqueries {
+            let (inner, finding) = self.look_at(subquery, as_parsed);
+            (tables.ours, tables.others) =
+                (tables.ours || inner.ours, tables.others || inner.others);
+            self.writes_in_with |=
+                subquery.target().is_some_and(|target| Shards::of_target(target).some);
+            if finding.as_written.is_some() || finding.notes.is_some() {
+                self.findings.push(finding);
+                subquery.set_tag(self.findings.len());
+            }
+        }
+        let as_written = (is_worth_copying && tables.ours && !tables.others).then(|| query.copy());
+        (tables, Finding { as_written, notes: take_notes(query, as_parsed) })
+    }
+}
+
+/// Whether the planner's own steps can send all of it, so that it need not be copied.
+fn is_plain(query: Query) -> bool {
+    let sources = query
+        .entries()
+        .iter()
+        .filter(|entry| entry.kind() != RteKind::Group && !entry.holds_no_rows());
+    let is_insert = query.commandType == CmdType::CMD_INSERT;
+    let simple_source = |entry: RangeTblEntry| {
+        entry.kind() == RteKind::Relation || is_insert && entry.kind() == RteKind::Values
+    };
+    let sources: Vec<_> = sources.collect();
+    sources.iter().copied().all(simple_source)
+        && (sources.len() == 1 || is_insert)
+        && !(query.hasSubLinks || query.hasWindowFuncs || query.hasTargetSRFs)
+        && query.distinct_clause().is_empty()
+        && query.grouping_sets().is_empty()
+        && query.limitOption != LimitOption::LIMIT_OPTION_WITH_TIES
+}
+
+fn take_notes(query: Query, as_parsed: bool) -> Option<Notes> {
+    let shards = Shards::of_target(query.target()?);
+    if !shards.some || !matches!(query.commandType, CmdType::CMD_INSERT | CmdType::CMD_UPDATE) {
+        return None;
+    }
+    if as_parsed {
+        defaults::mark(query);
+    }
+    // The planner looks for the arbiter among local indexes. With none named, it looks for none.
+    let clause = query.on_conflict().filter(|clause| shards.all && !clause.arbiter().is_empty());
+    let upsert = clause.map(|clause| clause.copy());
+    clause.inspect(|clause| clause.clear_arbiter());
+    Some(Notes { defaults_are_marked: as_parsed, upsert, target: query.resultRelation as u32 })
+}
+
+/// Whether some, and whether all, of the tables that hold a table's rows are ours.
+#[derive(Clone, Copy, Default)]
+struct Shards {
+    some: bool,
+    all: bool,
+}
+
+impl Shards {
+    fn of(parent: Oid) -> Self {
+        // Each level is cached apart, since only its own changes invalidate it.
+        static CACHE: Cache<u32, (Shards, Vec<Oid>)> = Cache::new();
+        let level = CACHE.get_or_build(parent.into(), Some(parent), || {
+            let (parents, leaves): (Vec<_>, Vec<_>) =
+                catalog::children(parent).iter().partition(|id| catalog::is_partitioned(*id));
+            let ours = leaves.iter().filter(|leaf| catalog::is_our_table(**leaf)).count();
+            (Self { some: ours > 0, all: ours == leaves.len() }, parents)
+        });
+        level
+            .1
+            .iter()
+            .map(|id| Self::of(*id))
+            .fold(level.0, |a, b| Self { some: a.some || b.some, all: a.all && b.all })
+    }
+
+    fn of_target(target: RangeTblEntry) -> Self {
+        let is_ours = target.is_foreign() && catalog::is_our_table(target.relid);
+        if target.is_partitioned() {
+            Self::of(target.relid)
+        } else {
+            Self { some: is_ours, all: is_ours }
+        }
+    }
+}
+
+fn finding(root: Root) -> Option<(Rc<Survey>, Finding)> {
+    let survey = SURVEYS.borrow().last()?.clone();
+    let position = if root.parent().is_none() { survey.findings.len() } else { root.query().tag() };
+    let finding = *survey.findings.get(position.checked_sub(1)?)?;
+    Some((survey, finding))
+}
+
+/// The query that `root` is planning, before the planner changed it, if that still gives its rows.
+pub fn as_written(root: Root) -> Option<Query> {
+    let written = finding(root)?.1.as_written?;
+    let Some(parent) = root.parent() else { return Some(written) };
+    // Conditions are pushed into a subquery in FROM, and into the members of a set operation. The
+    // parent's entry has those from further out, but not the parent's own.
+    let is_source = |rel: &pg::planner::Rel| {
+        let entry = parent.entry(rel.relid);
+        entry.kind() == RteKind::Subquery && entry.subquery().tag() == root.query().tag()
+    };
+    match parent.base_rels().filter(is_source).collect::<Vec<_>>()[..] {
+        _ if parent.query().set_operations().is_some() => None,
+        [] => Some(written),
+        [rel] if rel.never_had_restrictions() => Some(parent.entry(rel.relid).subquery()),
+        _ => None,
+    }
+}
+
+/// Called as each root's planning ends.
+pub fn finish(root: Root) {
+    if let Some((survey, Finding { notes: Some(notes), .. })) = finding(root) {
+        survey.noted.borrow_mut().push((root, notes));
+    }
+}
+
+/// Whether a WITH query of the statement writes to our tables, at times that scans cannot foresee.
+pub fn writes_alongside(root: Root) -> bool {
+    let known = SURVEYS.borrow().last().map(|survey| survey.writes_in_with);
+    known.unwrap_or_else(|| root.top().query().hasModifyingCTE)
+}
+
+pub fn defaults_are_marked(root: Root) -> bool {
+    finding(root)
+        .and_then(|(_, finding)| finding.notes)
+        .is_some_and(|notes| notes.defaults_are_marked)
+}
+
+/// The server of the query's first foreign table. Lowering checks that the others agree.
+pub fn site_of(query: Query) -> Lowered<Site> {
+    let Some(entry) = query.entries().iter().find(|entry| entry.is_foreign()) else {
+        return query
+            .subqueries()
+            .into_iter()
+            .find_map(|inner| site_of(inner).ok())
+            .map_or_else(|| refuse("it has no table"), Ok);
+    };
+    let (foreign, check_as) =
+        (crate::options::ForeignTable::get(entry.relid), query.check_as(entry));
+    let server: Rc<Server> = foreign.server.clone();
+    // The planner may have optimized the table away, and never asked about the server.
+    let mapping =
+        crate::options::Mapping::find(check_as.unwrap_or_else(catalog::current_user), server.id);
+    mapping.inspect(|mapping| _ = crate::catalog::table(mapping, &foreign, Vec::new));
+    Ok(Site::new(server, check_as))
+}
+
+/// A switch that turns off one step must not be got around by sending the query whole.
+pub fn is_switched_on(query: &query::Query, tables: usize) -> bool {
+    (settings::JOINS.get() || tables == 1)
+        && (settings::AGGREGATES.get() || query.group_by.is_none())
+        && (settings::SORTS.get() || query.order_by.is_empty())
+        && (settings::LIMITS.get() || query.limit.is_none())
+}

@@ -1,0 +1,118 @@
+//! A query, or a subquery, that is sent just as it was written.
+
+use std::rc::Rc;
+
+use super::{
+    candidate::{self, Candidate},
+    create,
+    private::{Fetched, ScanPlan},
+    survey,
+};
+use crate::{
+    options::{ASYNC_CAPABLE, settings::WHOLE_QUERIES},
+    pg::{
+        List,
+        node::{self, CmdType, Node, Query, TargetEntry},
+        planner::{Estimate, ForeignScan, Rel, Root},
+    },
+    query,
+    ship::{Lowered, Lowerer, Site, Statement, Table, Value, require},
+};
+
+pub struct Whole {
+    site: Site,
+    query: query::Query,
+    columns: Vec<Value>,
+    pub tables: Vec<Rc<Table>>,
+}
+
+pub fn add_whole_query_path(root: Root, output: Rel) {
+    let Some(written) =
+        survey::as_written(root).filter(|query| query.commandType == CmdType::CMD_SELECT)
+    else {
+        return;
+    };
+    if !WHOLE_QUERIES.get() || !root.query().row_marks().is_empty() {
+        return;
+    }
+    let local = output.cheapest_so_far();
+    let whole = match lower(root, written, local) {
+        Ok(whole) => whole,
+        Err(refusal) => {
+            return root
+                .base_rels()
+                .filter_map(Candidate::of)
+                .for_each(|scan| scan.note("query", refusal.clone()));
+        }
+    };
+    output.assign_to_server(whole.site.server.id, whole.site.check_as);
+    root.depend_on_role();
+    // The remote does the same work as any local plan, with its indexes and less on the wire.
+    let estimate = Estimate::undercutting(local, local);
+    let path = root.foreign_path(output, estimate, Rc::new(whole));
+    let path = path.producing(output.final_target()).sorted_by(root.sort_pathkeys()).build();
+    output.discard_paths();
+    output.add_path(path);
+}
+
+fn lower(root: Root, written: Query, local: Estimate) -> Lowered<Whole> {
+    let site = survey::site_of(written)?;
+    let mut lowerer = Lowerer::new(&site, None);
+    let (query, columns) = lowerer.query(written)?;
+    let tables = lowerer.tables;
+    let shown = root.targets().iter().filter(|entry| !entry.resjunk).count();
+    require(shown == columns.len(), "the planner has simplified it")?;
+    require(survey::is_switched_on(&query, tables.len()), "a part of it is switched off")?;
+    // A join can return many times the rows of its tables, and is then better done here.
+    let sizes = tables.iter().map(|table| table.remote.as_ref()?.rows);
+    let stored = sizes.sum::<Option<f64>>().unwrap_or(f64::INFINITY);
+    require(
+        local.rows <= 4.0 * stored + 10_000.0,
+        "it returns far more rows than its tables hold",
+    )?;
+    Ok(Whole { site, query, columns, tables })
+}
+
+impl Whole {
+    /// The query's own expressions may hold subplans and window functions, which mean nothing
+    /// without their nodes. The plan shows plain columns in their place.
+    pub fn create_plan(&self, root: Root, targets: List<TargetEntry>) -> ForeignScan {
+        root.discard_init_plans();
+        let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
+        let placeholders = root.placeholder_columns(&shown);
+        let mut next = placeholders.iter().copied();
+        let target = |(entry, planned): (TargetEntry, TargetEntry)| match planned.resjunk {
+            true => entry.with_expr(node::null_like(entry.expr())),
+            false => entry.with_expr(next.next().expect("each shown entry has a column")),
+        };
+        let targets = targets.iter().zip(root.targets()).map(target).collect();
+        let fetched = |(index, (column, entry)): (usize, (&Node, &TargetEntry))| {
+            let name = entry.name().unwrap_or_default();
+            Fetched::of_expr(index, *column, format!("column \"{name}\" of a remote query"))
+        };
+        let columns: Vec<_> = placeholders.iter().zip(&shown).enumerate().map(fetched).collect();
+        let typed =
+            self.columns.iter().cloned().zip(columns.iter().map(|column| column.type_id.into()));
+        let (statement, inputs) =
+            Statement::fetching(&self.site, self.query.clone(), typed.collect());
+        let names: Vec<_> = self
+            .tables
+            .iter()
+            .map(|table| crate::pg::catalog::quote(&table.foreign.name))
+            .collect();
+        let plan = ScanPlan {
+            fetch_size: candidate::fetch_size(&self.tables),
+            is_bounded: create::is_bounded(&self.query),
+            may_run_concurrently: self.is_async_capable(),
+            relations: Some(format!("Query on ({})", names.join(", "))),
+            locks_rows: !self.query.locks.is_empty(),
+            ..ScanPlan::new(&self.site, statement, columns)
+        };
+        ForeignScan::new(targets, super::private::encode(&plan), &inputs)
+            .with_scan_row(&placeholders)
+    }
+
+    pub fn is_async_capable(&self) -> bool {
+        self.tables.iter().any(|table| table.foreign.options.flag(ASYNC_CAPABLE))
+    }
+}

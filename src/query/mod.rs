@@ -1,0 +1,14 @@
+//! Remote SQL as plain data, and its printer. Nothing here calls PostgreSQL.
+//!
+//! Names of tables, columns, types, functions and operators arrive already quoted. Users' values
+//! appear only as [`Expr::Literal`] and [`Expr::Param`], so they cannot become SQL.
+
+mod expr;
+mod print;
+mod print_expr;
+mod statement;
+
+pub use expr::*;
+pub use print::{Printed, Printer};
+pub use print_expr::literal;
+pub use statement::*;

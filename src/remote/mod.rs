@@ -1,0 +1,31 @@
+//! Connections to remote servers, and the transactions on them that follow the local one.
+//!
+//! There is one [`Connection`] for each user mapping. Whoever needs something submits a
+//! [`Request`] and gets a [`Ticket`]. Requests go out together, replies come back in order, and
+//! whoever waits reads for everybody: each reply goes to its ticket's inbox, or is dropped if the
+//! ticket is gone.
+
+mod connect;
+mod connection;
+mod copy;
+mod counters;
+mod credentials;
+mod cursor;
+mod diagnostics;
+mod ending;
+mod inbox;
+pub mod order;
+pub mod pool;
+mod queue;
+mod request;
+mod ticket;
+mod transaction;
+pub mod wait;
+
+pub use connection::Connection;
+pub use copy::Copy;
+pub use counters::{Counters, Meter};
+pub use cursor::Cursor;
+pub use ending::{Writes, interrupt};
+pub use request::{Effect, Request};
+pub use ticket::{TextRow, Ticket};

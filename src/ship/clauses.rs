@@ -1,0 +1,111 @@
+//! The clauses of a query from GROUP BY onwards.
+
+use super::{Lowered, Lowerer, Value, refuse, require};
+use crate::{
+    pg::{List, node::*},
+    query::{self, Distinct, Grouping},
+};
+
+impl Lowerer<'_> {
+    pub(super) fn group_by(&mut self, query: Query) -> Lowered<Option<Vec<Grouping>>> {
+        require(!query.groupDistinct, "the wrapper does not send GROUP BY DISTINCT")?;
+        if !query.grouping_sets().is_empty() {
+            return self.grouping_sets(query, query.grouping_sets()).map(Some);
+        }
+        let keys = self.group_keys(query.group_clause(), query.targets())?;
+        Ok((!keys.is_empty()).then(|| keys.into_iter().map(Grouping::Key).collect()))
+    }
+
+    fn grouping_sets(&mut self, query: Query, sets: List<GroupingSet>) -> Lowered<Vec<Grouping>> {
+        let lower = |set: GroupingSet| {
+            let keyword = match set.kind {
+                GroupingSetKind::GROUPING_SET_ROLLUP => "ROLLUP ",
+                GroupingSetKind::GROUPING_SET_CUBE => "CUBE ",
+                GroupingSetKind::GROUPING_SET_SETS => "GROUPING SETS ",
+                _ => {
+                    let clause = |id| {
+                        query
+                            .group_clause()
+                            .iter()
+                            .find(|clause| clause.tleSortGroupRef == id as u32)
+                    };
+                    let keys = self.group_keys(
+                        set.references().iter().filter_map(clause).collect(),
+                        query.targets(),
+                    )?;
+                    return Ok(Grouping::Set("", keys.into_iter().map(Grouping::Key).collect()));
+                }
+            };
+            Ok(Grouping::Set(keyword, self.grouping_sets(query, set.members())?))
+        };
+        sets.iter().map(lower).collect()
+    }
+
+    /// The select list, with DISTINCT and ORDER BY. Under DISTINCT all three must print alike.
+    pub(super) fn outputs(
+        &mut self,
+        query: Query,
+        lowered: &mut query::Query,
+    ) -> Lowered<Vec<Value>> {
+        let entries = query.targets();
+        let lower = |entry: TargetEntry| self.conditionally(|lowerer| lowerer.value(entry.expr()));
+        let mut values = entries.iter().map(lower).collect::<Lowered<Vec<_>>>()?;
+        let position = |clause: SortGroupClause| {
+            let found =
+                entries.iter().position(|entry| entry.ressortgroupref == clause.tleSortGroupRef);
+            found.expect("the clause names an entry")
+        };
+        for clause in query.sort_clause() {
+            let (node, value) = (clause.entry(entries).expr(), &mut values[position(clause)]);
+            *value = self.sortable(value.clone(), node.collation())?;
+            lowered.order_by.push(self.direction(
+                value.expr.clone(),
+                node.type_id(),
+                clause.sortop,
+                clause.nulls_first,
+            )?);
+        }
+        let mut keys = Vec::new();
+        for clause in query.distinct_clause() {
+            let key = values[position(clause)].clone().comparable()?;
+            self.require_same_groups(&key, self.grouped(clause, entries)?)?;
+            keys.push(key.expr);
+        }
+        lowered.distinct = match query.hasDistinctOn {
+            _ if keys.is_empty() => Distinct::No,
+            true => Distinct::On(keys),
+            false => Distinct::Rows,
+        };
+        let shown: Vec<_> = values
+            .into_iter()
+            .zip(entries)
+            .filter(|(_, entry)| !entry.resjunk)
+            .map(|(v, _)| v)
+            .collect();
+        lowered.outputs = shown.iter().map(|value| value.expr.clone()).collect();
+        Ok(shown)
+    }
+
+    pub fn limit(&mut self, query: Query, lowered: &mut query::Query) -> Lowered<()> {
+        lowered.limit = query.limit().map(|limit| self.expr(limit)).transpose()?;
+        lowered.offset = query.offset().map(|offset| self.expr(offset)).transpose()?;
+        lowered.with_ties = query.limitOption == LimitOption::LIMIT_OPTION_WITH_TIES;
+        if lowered.with_ties {
+            self.site.require_version(13, "WITH TIES")?;
+        }
+        Ok(())
+    }
+
+    /// A lock on a subquery has also been pushed into it, so only tables need naming.
+    pub(super) fn locks(&mut self, query: Query) -> Lowered<Vec<query::Lock>> {
+        let marks = query
+            .row_marks()
+            .iter()
+            .filter(|mark| query.entry(mark.rti).kind() == RteKind::Relation);
+        let lock = |mark: RowMarkClause| match self.scope().table(mark.rti) {
+            Some(table) => Ok(super::lock(table, mark.strength, mark.waitPolicy)),
+            None => refuse("a locked table is out of reach"),
+        };
+        marks.map(lock).filter_map(Result::transpose).collect()
+    }
+}

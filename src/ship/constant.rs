@@ -1,0 +1,123 @@
+//! Values that are the same for every row: literals, and what is computed locally as a parameter.
+
+use std::rc::Rc;
+
+use super::{Input, Lowered, Lowerer, Value, collation::Derived, function, require, value::Fit};
+use crate::{
+    codec::{self, Encoder},
+    options::settings::STABLE_VALUES,
+    pg::{
+        Oid,
+        catalog::{self, Class},
+        memory::Memory,
+        node::{Const, Kind, Node, ParamKind, Step},
+        text, types,
+    },
+    query::{Expr, Param},
+};
+
+impl Lowerer<'_> {
+    /// An expression that the remote gives the same type as the local server does.
+    pub(super) fn typed(&self, expr: Expr, type_id: Oid, inputs: Derived) -> Value {
+        let base = types::base(type_id);
+        let remote_type = catalog::is_builtin(base).then_some(base);
+        Value { expr, collation: inputs.for_result(base), fit: Fit::Exact, remote_type }
+    }
+
+    /// The constant as a literal with no type.
+    pub(super) fn untyped(&self, constant: Const) -> Lowered<Expr> {
+        let Some(datum) = constant.value() else { return Ok(Expr::NULL) };
+        let text = Encoder::new(constant.consttype, Memory::current()).text(datum, text::decode);
+        require(
+            text.is_ascii() || self.site.remote.takes_any_string,
+            "the remote's encoding differs",
+        )?;
+        match types::element(constant.consttype).unwrap_or(constant.consttype) {
+            types::NUMERIC if text.contains("Infinity") => {
+                self.site.require_version(14, "an infinite numeric")?
+            }
+            types::INTERVAL if text.contains("infinity") => {
+                self.site.require_version(17, "an infinite interval")?
+            }
+            _ => {}
+        }
+        Ok(Expr::Literal(text))
+    }
+
+    pub(super) fn constant(&self, constant: Const) -> Lowered<Value> {
+        let expr = match (constant.consttype, constant.value()) {
+            (types::INT4, Some(datum)) => Expr::Integer((datum.value() as i32).into()),
+            (types::BOOL, Some(datum)) => {
+                Expr::Keyword(if datum.value() as u8 != 0 { "true" } else { "false" })
+            }
+            (types::UNKNOWN, _) => self.untyped(constant)?,
+            // A text search configuration goes by name, if it is one that the remote has too.
+            (types::REGCONFIG, Some(datum)) => {
+                let id = Oid::from(datum.value() as u32);
+                let shared = catalog::is_from_initdb(id)
+                    || self.site.in_listed_extension(Class::SearchConfiguration, id);
+                require(
+                    shared,
+                    "the text search configuration is neither built in nor in a listed extension",
+                )?;
+                self.untyped(constant)?.cast("regconfig")
+            }
+            (type_id, _) => self.untyped(constant)?.cast(&self.site.type_name(type_id, -1)?),
+        };
+        Ok(self.typed(expr, constant.consttype, Derived::None))
+    }
+
+    /// Has the executor compute `node` each time that the statement is sent.
+    pub(super) fn parameter(&self, node: Node) -> Lowered<Value> {
+        let base = types::base(node.type_id());
+        let is_ascii = function::prints_ascii(base);
+        require(is_ascii || self.site.remote.takes_any_string, "the remote's encoding differs")?;
+        let type_name = Some(self.site.type_name(base, -1)?);
+        let param = Param { source: Rc::new(Input::Local(node)), type_name };
+        Ok(self.typed(Expr::Param(param), base, Derived::None))
+    }
+
+    /// Whether `node` has one value for the whole statement, and may be computed ahead of it.
+    pub(super) fn can_compute_locally(&self, node: Node) -> bool {
+        let depends_on_rows = node.walk(|part| match part.kind() {
+            Kind::Var(var) if self.is_outer_var(var) => Step::Over,
+            Kind::PlaceHolderVar(placeholder) if self.is_outer_placeholder(placeholder) => {
+                Step::Over
+            }
+            Kind::Param(param) if param.paramkind == ParamKind::PARAM_SUBLINK => Step::Stop,
+            Kind::FuncExpr(call) if call.funcretset => Step::Stop,
+            Kind::OpExpr(call) if call.opretset => Step::Stop,
+            Kind::Var(_) | Kind::PlaceHolderVar(_) | Kind::Aggref(_) | Kind::WindowFunc(_) => {
+                Step::Stop
+            }
+            Kind::GroupingFunc(_) | Kind::SubLink(_) | Kind::SubPlan(_) | Kind::CaseTest => {
+                Step::Stop
+            }
+            Kind::Contextual | Kind::SetToDefault => Step::Stop,
+            // The planner's own estimates evaluate a condition's stable parts, but not those in a
+            // branch that may never be taken.
+            _ if self.conditional && may_fail(part) => Step::Stop,
+            _ => Step::Into,
+        });
+        STABLE_VALUES.get() && !depends_on_rows && !node.is_volatile()
+    }
+}
+
+fn may_fail(node: Node) -> bool {
+    let call_may_fail = |id| {
+        let function = catalog::function(id);
+        !catalog::is_builtin(id)
+            || !function.arguments.is_empty() && !function::uses_only_time_zone(&function)
+    };
+    match node.kind() {
+        Kind::Const(_)
+        | Kind::Param(_)
+        | Kind::SQLValueFunction
+        | Kind::RelabelType(_)
+        | Kind::List => false,
+        Kind::FuncExpr(call) => call_may_fail(call.funcid),
+        Kind::OpExpr(call) => call_may_fail(catalog::operator_function(call.opno)),
+        Kind::CoerceViaIO(cast) => !codec::is_string(cast.resulttype),
+        _ => true,
+    }
+}

@@ -1,0 +1,237 @@
+//! Lowers expressions. A new kind of expression is one more arm of [`Lowerer::build`].
+
+use super::{
+    Lowered, Lowerer, Value,
+    collation::{Derived, Need},
+    function::has_fixed_text,
+    refuse, require,
+    value::exprs,
+};
+use crate::{
+    codec,
+    pg::{self, List, Oid, node::*, types},
+    query::{Expr, Subscript},
+};
+
+impl Lowerer<'_> {
+    /// Lowers `node` to be fetched, or passed on by a subquery.
+    pub fn value(&mut self, node: Node) -> Lowered<Value> {
+        pg::check_stack_depth();
+        self.build(node).or_else(|refusal| match self.can_compute_locally(node) {
+            true => self.parameter(node).or(Err(refusal)),
+            false => Err(refusal),
+        })
+    }
+
+    /// Lowers `node` for the remote to compute with.
+    pub fn operand(&mut self, node: Node) -> Lowered<Value> {
+        self.value(node)?.exact()
+    }
+
+    pub fn expr(&mut self, node: Node) -> Lowered<Expr> {
+        Ok(self.operand(node)?.expr)
+    }
+
+    pub(super) fn operands(
+        &mut self,
+        nodes: impl IntoIterator<Item = Node>,
+    ) -> Lowered<Vec<Value>> {
+        nodes.into_iter().map(|node| self.operand(node)).collect()
+    }
+
+    /// The parts of a WHERE, ON or HAVING clause.
+    pub fn conditions(&mut self, clause: Option<Node>) -> Lowered<Vec<Expr>> {
+        conjuncts(clause).into_iter().map(|node| self.expr(node)).collect()
+    }
+
+    fn build(&mut self, node: Node) -> Lowered<Value> {
+        let boolean = |lowerer: &Self, expr| Ok(lowerer.typed(expr, types::BOOL, Derived::None));
+        match node.kind() {
+            Kind::Var(var) => self.var(var),
+            Kind::PlaceHolderVar(placeholder) => self.placeholder(placeholder),
+            Kind::Const(constant) => self.constant(constant),
+            Kind::Param(param) => match param.paramkind {
+                ParamKind::PARAM_EXTERN | ParamKind::PARAM_EXEC => self.parameter(node),
+                ParamKind::PARAM_SUBLINK => {
+                    Ok(self.sublink_columns[param.paramid as usize - 1].clone())
+                }
+                _ => refuse("it assigns several columns from one subquery"),
+            },
+            Kind::FuncExpr(call) => self.function(call),
+            Kind::OpExpr(call) => self.plain_operator(call),
+            Kind::DistinctExpr(call) => {
+                self.implied_equality(call, |a, b| a.infix("IS DISTINCT FROM", b))
+            }
+            Kind::NullIfExpr(call) => {
+                let value = self.implied_equality(call, |a, b| Expr::call("NULLIF", vec![a, b]))?;
+                self.cast(value, call.opresulttype)
+            }
+            Kind::ScalarArrayOpExpr(call) => self.array_operator(call),
+            Kind::RowCompareExpr(rows) => self.row_comparison(rows),
+            Kind::BoolExpr(test) => {
+                let mut operands = exprs(self.operands(test.args())?);
+                boolean(
+                    self,
+                    match test.boolop {
+                        BoolExprType::AND_EXPR => Expr::Junction("AND", operands),
+                        BoolExprType::OR_EXPR => Expr::Junction("OR", operands),
+                        _ => operands.remove(0).negated(),
+                    },
+                )
+            }
+            Kind::NullTest(test) => {
+                require(!types::is_row(test.arg().type_id()), "it tests a row for NULL")?;
+                let is_null = test.nulltesttype == NullTestType::IS_NULL;
+                let operand = self.value(test.arg())?.expr;
+                boolean(self, operand.postfix(if is_null { "IS NULL" } else { "IS NOT NULL" }))
+            }
+            Kind::BooleanTest(test) => {
+                let words = [
+                    "IS TRUE",
+                    "IS NOT TRUE",
+                    "IS FALSE",
+                    "IS NOT FALSE",
+                    "IS UNKNOWN",
+                    "IS NOT UNKNOWN",
+                ];
+                let operand = self.expr(test.arg())?;
+                boolean(self, operand.postfix(words[test.booltesttype as usize]))
+            }
+            // Each operation that uses a collation looks at the one that was chosen for it.
+            Kind::CollateExpr(collate) => self.value(collate.arg()),
+            Kind::RelabelType(relabel) => {
+                let (from, to) =
+                    (types::base(relabel.arg().type_id()), types::base(relabel.resulttype));
+                let value = self.value(relabel.arg())?;
+                if from == to || types::is_pseudo(to) {
+                    Ok(value)
+                } else {
+                    self.cast(value.exact()?, to)
+                }
+            }
+            Kind::CoerceViaIO(cast) => self.cast_through_text(cast),
+            Kind::ArrayCoerceExpr(cast) => {
+                let plain = cast.element().is::<RelabelType>()
+                    || matches!(cast.element().kind(), Kind::CaseTest);
+                let numbers = [cast.arg().type_id(), cast.resulttype].map(types::element);
+                let widens = numbers
+                    .iter()
+                    .all(|id| id.is_some_and(|id| codec::is_integer(id) || id == types::NUMERIC));
+                require(
+                    (plain || widens) && cast.resulttypmod == -1,
+                    "it converts an array's elements",
+                )?;
+                let value = self.operand(cast.arg())?;
+                self.cast(value, cast.resulttype)
+            }
+            Kind::CaseExpr(case) => self.case(case),
+            Kind::CaseTest => {
+                self.case_operand.clone().map_or_else(|| refuse("it is part of a cast"), Ok)
+            }
+            Kind::CoalesceExpr(coalesce) => {
+                let mut values = self.operands(coalesce.args().iter().take(1))?;
+                values.extend(
+                    self.conditionally(|lowerer| lowerer.operands(coalesce.args().iter().skip(1)))?,
+                );
+                self.choice(node, values, |args| Expr::call("COALESCE", args))
+            }
+            Kind::MinMaxExpr(extreme) => {
+                let mut values = self.operands(extreme.args())?;
+                let collation =
+                    self.site.align(&mut values, extreme.inputcollid, Need::Everything)?;
+                let name = if extreme.op == MinMaxOp::IS_GREATEST { "GREATEST" } else { "LEAST" };
+                Ok(self.typed(Expr::call(name, exprs(values)), extreme.minmaxtype, collation))
+            }
+            Kind::ArrayExpr(array) => {
+                let type_name = self.site.type_name(array.array_typeid, -1)?;
+                let values = self.operands(array.elements())?;
+                self.choice(node, values, |elements| Expr::Array(elements).cast(&type_name))
+            }
+            Kind::SubscriptingRef(reference) => self.subscript(reference),
+            Kind::Aggref(aggregate) => self.aggregate(aggregate),
+            Kind::WindowFunc(call) => self.window_function(call),
+            Kind::GroupingFunc(call) => {
+                let keys =
+                    call.args().iter().map(|key| self.group_key(key)).collect::<Lowered<_>>()?;
+                Ok(self.typed(Expr::call("GROUPING", keys), types::INT4, Derived::None))
+            }
+            Kind::SubLink(link) => self.sublink(link),
+            Kind::SubPlan(_) => refuse("it holds a subquery that runs locally"),
+            Kind::SQLValueFunction => refuse("it depends on the local session"),
+            _ => refuse("the wrapper does not send this kind of expression"),
+        }
+    }
+
+    pub(super) fn cast(&self, value: Value, to: Oid) -> Lowered<Value> {
+        Ok(self.typed(value.expr.cast(&self.site.type_name(to, -1)?), to, value.collation))
+    }
+
+    fn cast_through_text(&mut self, cast: CoerceViaIO) -> Lowered<Value> {
+        let (from, to) = (types::base(cast.arg().type_id()), cast.resulttype);
+        let reads_alike = has_fixed_text(to) || [types::FLOAT4, types::FLOAT8].contains(&to);
+        require(
+            has_fixed_text(from) && reads_alike,
+            "a cast through text depends on local settings",
+        )?;
+        require(
+            self.site.remote.same_encoding || from != types::UNKNOWN,
+            "the remote's encoding differs",
+        )?;
+        let mut value = self.operand(cast.arg())?;
+        // These have casts to strings that differ from their text, and others may have no cast.
+        if [types::BOOL, types::BPCHAR, types::INET].contains(&from) {
+            value.expr = value.expr.output_text();
+        } else if !codec::is_string(from) && !codec::is_string(to) {
+            value.expr = value.expr.cast("text");
+        }
+        self.cast(value, to)
+    }
+
+    /// A construct whose result is one of `values`, or holds them.
+    fn choice(
+        &self,
+        node: Node,
+        mut values: Vec<Value>,
+        build: impl FnOnce(Vec<Expr>) -> Expr,
+    ) -> Lowered<Value> {
+        let collation = self.site.align(&mut values, node.collation(), Need::Equality)?;
+        Ok(self.typed(build(exprs(values)), node.type_id(), collation))
+    }
+
+    /// A simple CASE becomes a searched one, so that each comparison is checked like any other.
+    fn case(&mut self, case: CaseExpr) -> Lowered<Value> {
+        let operand = case.arg().map(|arg| self.operand(arg)).transpose()?;
+        let outer = std::mem::replace(&mut self.case_operand, operand);
+        let arms = self.conditionally(|lowerer| {
+            let tests = lowerer.operands(case.arms().iter().map(|arm| arm.test()))?;
+            let results = case.arms().iter().map(|arm| arm.result()).chain(case.otherwise());
+            Ok((exprs(tests), lowerer.operands(results)?))
+        });
+        self.case_operand = outer;
+        let (tests, results) = arms?;
+        self.choice(case.node(), results, |mut results| {
+            let otherwise = case.otherwise().and_then(|_| results.pop()).map(Box::new);
+            Expr::Case { arms: tests.into_iter().zip(results).collect(), otherwise }
+        })
+    }
+
+    fn subscript(&mut self, reference: SubscriptingRef) -> Lowered<Value> {
+        require(reference.assigned().is_none(), "it assigns to part of a value")?;
+        if types::element(reference.refcontainertype).is_none() {
+            self.site.require_version(14, "subscripting this type")?;
+        }
+        let container = self.operand(reference.container())?;
+        let mut bounds = |bounds: List<Option<Node>>| -> Lowered<Vec<_>> {
+            bounds.iter().map(|bound| bound.map(|bound| self.expr(bound)).transpose()).collect()
+        };
+        let (mut lower, upper) =
+            (bounds(reference.lower())?.into_iter(), bounds(reference.upper())?);
+        let subscript = |upper: Option<Expr>| match lower.next() {
+            Some(lower) => Subscript::Slice(lower, upper),
+            None => Subscript::Element(upper.unwrap_or(Expr::NULL)),
+        };
+        let expr =
+            Expr::Subscript(container.expr.into(), upper.into_iter().map(subscript).collect());
+        Ok(self.typed(expr, reference.refrestype, container.collation))
+    }
+}

@@ -1,0 +1,171 @@
+//! The WITH and FROM clauses of a query as it was written.
+
+use std::rc::Rc;
+
+use super::{
+    Binding, Lowered, Lowerer, Table, Value,
+    collation::{Derived, Need},
+    refuse, require,
+    value::exprs,
+};
+use crate::{
+    catalog,
+    options::ForeignTable,
+    pg::{self, node::*},
+    query::{self, CommonTable, Expr, FromItem, With},
+};
+
+impl Lowerer<'_> {
+    pub(super) fn with(&mut self, query: Query) -> Lowered<With> {
+        let mut with = With { recursive: query.hasRecursive, tables: Vec::new() };
+        for table in query.common_tables() {
+            require(table.query().commandType == CmdType::CMD_SELECT, "a WITH query changes data")?;
+            require(
+                !table.searches_or_detects_cycles(),
+                "the wrapper does not send SEARCH or CYCLE",
+            )?;
+            let name = self.alias('w', table.column_types().len());
+            if table.cterecursive {
+                // A set operation gives its columns exactly these types, and the default collation.
+                let shape = table
+                    .column_types()
+                    .iter()
+                    .map(|id| self.typed(Expr::NULL, id, Derived::None))
+                    .collect();
+                self.scope().common_tables.push((table.name(), name.clone(), shape));
+            }
+            let (query, columns) = self.query(table.query())?;
+            self.scope().common_tables.push((table.name(), name.clone(), columns));
+            let materialized = match table.ctematerialized {
+                _ if self.site.remote.major_version < 12 => None,
+                CTEMaterialize::CTEMaterializeAlways => Some(true),
+                CTEMaterialize::CTEMaterializeNever => Some(false),
+                _ => None,
+            };
+            with.tables.push(CommonTable { name, materialized, query });
+        }
+        Ok(with)
+    }
+
+    /// Lowers a member of the join tree, and binds its columns.
+    pub(super) fn join_tree(&mut self, query: Query, node: Node) -> Lowered<FromItem> {
+        pg::check_stack_depth();
+        match node.kind() {
+            Kind::RangeTblRef(reference) => self.range_entry(query, reference.rtindex as u32),
+            Kind::JoinExpr(join) => {
+                let kind = match join.jointype {
+                    JoinType::JOIN_INNER => "INNER",
+                    JoinType::JOIN_LEFT => "LEFT",
+                    JoinType::JOIN_RIGHT => "RIGHT",
+                    _ => "FULL",
+                };
+                let left = Box::new(self.join_tree(query, join.left())?);
+                let right = Box::new(self.join_tree(query, join.right())?);
+                Ok(FromItem::Join { kind, left, right, on: self.conditions(join.quals())? })
+            }
+            _ => refuse("the FROM clause has an unusual form"),
+        }
+    }
+
+    fn range_entry(&mut self, query: Query, index: u32) -> Lowered<FromItem> {
+        let (entry, lateral) = (query.entry(index), query.entry(index).lateral);
+        let alias = |lowerer: &mut Self, columns: &[Value]| {
+            let alias = lowerer.alias('s', columns.len());
+            lowerer.scope().relations.push((index, Binding::derived(&alias, columns)));
+            alias
+        };
+        match entry.kind() {
+            RteKind::Relation => Ok(FromItem::Table(self.table(query, index)?.sql())),
+            RteKind::Subquery => {
+                let (mut query, columns) = self.query(entry.subquery())?;
+                // The remote must not try the outer query's conditions on rows that the view hides.
+                if entry.security_barrier {
+                    query.offset.get_or_insert(Expr::Integer(0));
+                }
+                Ok(FromItem::Subquery {
+                    query: Box::new(query),
+                    alias: alias(self, &columns),
+                    lateral,
+                })
+            }
+            RteKind::CommonTable => {
+                let (name, columns) = self.outside(entry.ctelevelsup, |lowerer| {
+                    let defined = lowerer
+                        .scope()
+                        .common_tables
+                        .iter()
+                        .rfind(|(name, ..)| *name == entry.cte_name());
+                    defined.map_or_else(
+                        || refuse("a WITH query is out of reach"),
+                        |(_, n, c)| Ok((n.name.clone(), c.clone())),
+                    )
+                })?;
+                Ok(FromItem::Table(query::Table { name, alias: alias(self, &columns).name }))
+            }
+            RteKind::Values => {
+                let (rows, columns) = self.values(entry)?;
+                Ok(FromItem::Values { rows, alias: alias(self, &columns), lateral })
+            }
+            RteKind::Function => {
+                let mut columns = Vec::new();
+                for function in entry.functions() {
+                    let value = self.operand(function.expr())?;
+                    let is_call =
+                        matches!(&value.expr, Expr::Call(_)) && function.expr().is::<FuncExpr>();
+                    require(
+                        is_call && !pg::types::is_row(function.expr().type_id()),
+                        "a function in FROM returns rows or is local",
+                    )?;
+                    columns.push(value);
+                }
+                let calls = exprs(columns.clone());
+                columns.extend(
+                    entry
+                        .funcordinality
+                        .then(|| self.typed(Expr::NULL, pg::types::INT8, Derived::None)),
+                );
+                Ok(FromItem::Functions {
+                    calls,
+                    ordinality: entry.funcordinality,
+                    alias: alias(self, &columns),
+                })
+            }
+            _ => refuse("the wrapper does not send this kind of FROM item"),
+        }
+    }
+
+    /// The rows of a VALUES list, and a value that stands for each column.
+    fn values(&mut self, entry: RangeTblEntry) -> Lowered<(Vec<Vec<Expr>>, Vec<Value>)> {
+        let mut rows = vec![Vec::new(); entry.values().len()];
+        let mut columns = Vec::new();
+        for (index, collation) in entry.column_collations().iter().enumerate() {
+            let mut cells = self.operands(entry.values().iter().map(|row| row.at(index)))?;
+            let collation = self.site.align(&mut cells, collation, Need::Equality)?;
+            columns.push(Value { collation, ..cells[0].clone() });
+            rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell.expr));
+        }
+        Ok((rows, columns))
+    }
+
+    /// Binds a table that must be on this lowering's server, and be read as its role.
+    pub(super) fn table(&mut self, query: Query, index: u32) -> Lowered<Rc<Table>> {
+        let entry = query.entry(index);
+        let server = entry.is_foreign().then(|| pg::catalog::foreign_table(entry.relid).serverid);
+        require(server == Some(self.site.server.id), "a table is not on this server")?;
+        require(!entry.inh || !pg::catalog::has_children(entry.relid), "a table has children")?;
+        require(entry.security_quals().is_empty(), "a table has security conditions")?;
+        let role = query.check_as(entry).unwrap_or_else(pg::catalog::current_user);
+        require(role == self.site.role(), "tables are read as different roles")?;
+        let foreign = ForeignTable::get(entry.relid);
+        let remote = self
+            .site
+            .mapping
+            .as_ref()
+            .and_then(|mapping| catalog::table(mapping, &foreign, Vec::new));
+        let table =
+            Rc::new(Table { foreign, remote, alias: self.alias('r', 0).name, is_target: false });
+        self.scope().relations.push((index, Binding::Table(table.clone())));
+        self.tables.push(table.clone());
+        Ok(table)
+    }
+}

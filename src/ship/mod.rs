@@ -1,0 +1,46 @@
+//! Lowers the planner's trees to remote SQL. Whether something can be sent is whether lowering it
+//! succeeds, so the decision and the SQL cannot disagree.
+//!
+//! What is sent must give the answer that the local server would. A remote column is therefore
+//! made to look like the foreign table's, by a cast or a collation where they differ, and whatever
+//! depends on the local session is computed locally and sent as a parameter.
+
+mod aggregate;
+mod clauses;
+mod collation;
+mod constant;
+mod expr;
+mod from;
+mod function;
+mod modify;
+mod partial;
+mod relation;
+mod scope;
+mod site;
+mod statement;
+mod sublink;
+mod table;
+mod value;
+mod whole;
+
+pub use modify::RowSource;
+pub use relation::{JoinKind, Relation, lock};
+pub use scope::{Binding, Lowerer, Scope};
+pub use site::Site;
+pub use statement::{Input, Statement};
+pub use table::{REMOTE_TABLE_OID, Table};
+pub use value::Value;
+
+/// Why something must stay local, as EXPLAIN shows it.
+#[derive(Clone, Debug)]
+pub struct Refusal(pub String);
+
+pub type Lowered<T> = Result<T, Refusal>;
+
+pub fn refuse<T>(why: impl Into<String>) -> Lowered<T> {
+    Err(Refusal(why.into()))
+}
+
+pub fn require(holds: bool, otherwise: &str) -> Lowered<()> {
+    if holds { Ok(()) } else { refuse(otherwise) }
+}

@@ -1,0 +1,201 @@
+//! A scan or a join that the planner is considering, as the FROM and WHERE of a remote query.
+
+use std::rc::Rc;
+
+use super::{
+    Binding, Input, Lowered, Lowerer, Scope, Site, Table, Value, collation::Need, require,
+};
+use crate::{
+    pg::{Bits, Oid, node::*, planner::Root, types},
+    query::{self, Alias, Expr, FromItem, Lock, Param},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Full,
+    Semi,
+    Anti,
+}
+
+impl JoinKind {
+    pub fn name(self) -> &'static str {
+        ["INNER", "LEFT", "FULL", "SEMI", "ANTI"][self as usize]
+    }
+}
+
+#[derive(Clone)]
+pub struct Relation {
+    pub site: Rc<Site>,
+    pub scope: Scope,
+    pub from: FromItem,
+    pub conditions: Vec<Expr>,
+    pub locks: Vec<Lock>,
+    /// The columns and placeholders that the rest of the query needs.
+    pub needed: Vec<Node>,
+}
+
+pub fn lock(
+    table: &Table,
+    strength: LockClauseStrength::Type,
+    policy: LockWaitPolicy::Type,
+) -> Option<Lock> {
+    let strength = match strength {
+        LockClauseStrength::LCS_FORKEYSHARE => "FOR KEY SHARE",
+        LockClauseStrength::LCS_FORSHARE => "FOR SHARE",
+        LockClauseStrength::LCS_FORNOKEYUPDATE => "FOR NO KEY UPDATE",
+        LockClauseStrength::LCS_FORUPDATE => "FOR UPDATE",
+        _ => return None,
+    };
+    let policy = match policy {
+        LockWaitPolicy::LockWaitSkip => Some("SKIP LOCKED"),
+        LockWaitPolicy::LockWaitError => Some("NOWAIT"),
+        _ => None,
+    };
+    Some(Lock { strength, table: table.alias.clone(), policy })
+}
+
+impl Relation {
+    pub fn scan(
+        site: Rc<Site>,
+        root: Root,
+        relids: Bits,
+        index: u32,
+        table: Rc<Table>,
+        needed: Vec<Node>,
+    ) -> Self {
+        let from = FromItem::Table(table.sql());
+        let scope = Scope {
+            relations: vec![(index, Binding::Table(table))],
+            part: Some((root, relids)),
+            ..Scope::default()
+        };
+        Self { site, scope, from, conditions: Vec::new(), locks: Vec::new(), needed }
+    }
+
+    pub fn lowerer(&self) -> Lowerer<'_> {
+        Lowerer::new(&self.site, Some(self.scope.clone()))
+    }
+
+    /// A query with no outputs yet.
+    pub fn query(&self) -> query::Query {
+        let (conditions, locks) = (self.conditions.clone(), self.locks.clone());
+        query::Query { from: vec![self.from.clone()], conditions, locks, ..Default::default() }
+    }
+
+    /// `on` decides which rows match. Conditions on the result are for the caller to add.
+    pub fn join(
+        kind: JoinKind,
+        outer: &Self,
+        inner: &Self,
+        on: &[Node],
+        relids: Bits,
+        needed: Vec<Node>,
+    ) -> Lowered<Self> {
+        // Where a side's rows can be NULL-extended, its placeholders must be computed beforehand,
+        // and for a full join its conditions applied.
+        let prepared = |side: &Self, nullable: bool| {
+            let has_placeholder = side.needed.iter().any(|node| node.is::<PlaceHolderVar>());
+            let filtered = kind == JoinKind::Full && !side.conditions.is_empty();
+            if nullable && (has_placeholder || filtered) {
+                side.enclosed()
+            } else {
+                Ok(side.clone())
+            }
+        };
+        let mut joined = prepared(outer, kind == JoinKind::Full)?;
+        let inner = prepared(inner, matches!(kind, JoinKind::Left | JoinKind::Full))?;
+        joined.needed = needed;
+        joined.scope.part = joined.scope.part.map(|(root, _)| (root, relids));
+        let outer_scope = joined.scope.clone();
+        joined.scope.relations.extend_from_slice(&inner.scope.relations);
+        joined.scope.placeholders.extend_from_slice(&inner.scope.placeholders);
+        let mut lowerer = joined.lowerer();
+        let mut on = on.iter().map(|clause| lowerer.expr(*clause)).collect::<Lowered<Vec<_>>>()?;
+        if let JoinKind::Semi | JoinKind::Anti = kind {
+            let mut matches = inner.query();
+            matches.conditions.extend(on);
+            let exists = Expr::Subquery("EXISTS ", Box::new(matches));
+            joined.conditions.push(if kind == JoinKind::Anti { exists.negated() } else { exists });
+            joined.scope = outer_scope;
+            return Ok(joined);
+        }
+        if kind == JoinKind::Left { &mut on } else { &mut joined.conditions }
+            .extend(inner.conditions);
+        joined.locks.extend(inner.locks);
+        joined.from = FromItem::Join {
+            kind: kind.name(),
+            left: joined.from.into(),
+            right: inner.from.into(),
+            on,
+        };
+        Ok(joined)
+    }
+
+    pub fn needed_values(&self) -> Lowered<Vec<Value>> {
+        let mut lowerer = self.lowerer();
+        self.needed.iter().map(|node| lowerer.value(*node)).collect()
+    }
+
+    /// The same rows, from a subquery that exports what is needed.
+    fn enclosed(&self) -> Lowered<Self> {
+        let values = self.needed_values()?;
+        let (_, relids) = self.scope.part.expect("a relation is part of a query");
+        let name = format!("s{}_{}", relids.iter().next().unwrap_or(0), relids.iter().count());
+        let alias = Alias { name, columns: values.len() };
+        let exported = || {
+            self.needed
+                .iter()
+                .zip(&values)
+                .enumerate()
+                .map(|(i, (node, v))| (*node, v.renamed(alias.column(i))))
+        };
+        let columns_of = |index: u32| {
+            let own = |(node, value): (Node, _)| {
+                Some((node.cast::<Var>().filter(|var| var.varno as u32 == index)?.varattno, value))
+            };
+            (index, Binding::Columns(exported().filter_map(own).collect()))
+        };
+        let scope = Scope {
+            relations: relids.iter().map(columns_of).collect(),
+            placeholders: exported()
+                .filter_map(|(node, value)| Some((node.cast::<PlaceHolderVar>()?.phid, value)))
+                .collect(),
+            ..self.scope.clone()
+        };
+        let query = query::Query { outputs: super::value::exprs(values), ..self.query() };
+        let from = FromItem::Subquery { query: Box::new(query), alias, lateral: false };
+        Ok(Self { scope, from, conditions: Vec::new(), locks: Vec::new(), ..self.clone() })
+    }
+
+    /// A condition that keeps the rows whose columns equal one of the keys that a lookup join sends.
+    pub fn key_filter(&self, keys: &[(Node, OpExpr, Oid)]) -> Lowered<Expr> {
+        let (mut lowerer, mut columns, mut arrays) = (self.lowerer(), Vec::new(), Vec::new());
+        for (index, (column, comparison, key_type)) in keys.iter().enumerate() {
+            require(
+                self.site.operator_name(comparison.opno)? == "=",
+                "a key's operator is not built in",
+            )?;
+            let key_type = types::base(*key_type);
+            let any_text =
+                super::function::prints_ascii(key_type) || self.site.remote.takes_any_string;
+            require(any_text, "the remote's encoding differs")?;
+            require(
+                types::element(key_type).is_none() && !types::is_pseudo(key_type),
+                "a key cannot be put in an array",
+            )?;
+            let mut column = [lowerer.value(*column)?.comparable()?];
+            self.site.align(&mut column, comparison.inputcollid, Need::Equality)?;
+            columns.extend(column.map(|column| column.expr));
+            let type_name = Some(self.site.type_name(key_type, -1)? + "[]");
+            arrays.push(Expr::Param(Param { source: Rc::new(Input::Keys(index)), type_name }));
+        }
+        if keys.len() == 1 {
+            return Ok(columns.remove(0).equals_any(arrays.remove(0)));
+        }
+        let outputs = arrays.into_iter().map(|array| Expr::call("unnest", vec![array])).collect();
+        let rows = query::Query { outputs, ..Default::default() };
+        Ok(Expr::call("ROW", columns).equals_any(Expr::Subquery("", Box::new(rows))))
+    }
+}

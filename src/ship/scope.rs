@@ -1,0 +1,192 @@
+//! The state of a lowering, and what each `Var` stands for in it.
+
+use std::rc::Rc;
+
+use super::{Lowered, Site, Table, Value, refuse, require};
+use crate::{
+    pg::{
+        Bits,
+        node::{PlaceHolderVar, Query, RteKind, Var},
+        planner::Root,
+    },
+    query::{Alias, Expr},
+};
+
+#[derive(Clone)]
+pub enum Binding {
+    Table(Rc<Table>),
+    /// The columns that a derived table exports, by attribute number.
+    Columns(Rc<[(i16, Value)]>),
+}
+
+impl Binding {
+    pub fn derived(alias: &Alias, columns: &[Value]) -> Self {
+        let export = |(index, value): (usize, &Value)| {
+            (index as i16 + 1, value.renamed(alias.column(index)))
+        };
+        Self::Columns(columns.iter().enumerate().map(export).collect())
+    }
+}
+
+/// The names of one query level.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// By range-table index.
+    pub relations: Vec<(u32, Binding)>,
+    /// Placeholders that were computed below an outer join, by ID.
+    pub placeholders: Vec<(u32, Value)>,
+    /// For a part of a query that is being planned. The columns of other parts are parameters.
+    pub part: Option<(Root, Bits)>,
+    /// For a query that is lowered as it was written.
+    pub query: Option<Query>,
+    pub common_tables: Vec<(String, Alias, Vec<Value>)>,
+}
+
+impl Scope {
+    /// The table at this range-table index, if its columns are named directly.
+    pub fn table(&self, index: u32) -> Option<&Rc<Table>> {
+        self.relations.iter().find_map(|(bound, binding)| match binding {
+            Binding::Table(table) if *bound == index => Some(table),
+            _ => None,
+        })
+    }
+}
+
+pub struct Lowerer<'a> {
+    pub site: &'a Site,
+    /// The innermost is last.
+    pub(super) scopes: Vec<Scope>,
+    /// What the nearest simple CASE is testing.
+    pub(super) case_operand: Option<Value>,
+    /// The columns of the subquery that an ANY or ALL is testing against.
+    pub(super) sublink_columns: Vec<Value>,
+    /// The local server might never evaluate this, so its errors must not be provoked early.
+    pub(super) conditional: bool,
+    aliases: usize,
+    /// Every table that was named, for EXPLAIN and for estimates.
+    pub tables: Vec<Rc<Table>>,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(site: &'a Site, scope: Option<Scope>) -> Self {
+        Self {
+            site,
+            scopes: scope.into_iter().collect(),
+            case_operand: None,
+            sublink_columns: Vec::new(),
+            conditional: false,
+            aliases: 0,
+            tables: Vec::new(),
+        }
+    }
+
+    pub(super) fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("a query is being lowered")
+    }
+
+    /// A name that no other level uses, so that none can hide another.
+    pub(super) fn alias(&mut self, prefix: char, columns: usize) -> Alias {
+        self.aliases += 1;
+        Alias { name: format!("{prefix}{}", self.aliases), columns }
+    }
+
+    pub fn conditionally<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let was = std::mem::replace(&mut self.conditional, true);
+        let lowered = lower(self);
+        self.conditional = was;
+        lowered
+    }
+
+    /// Lowers something as it would be seen `levels` queries further out.
+    pub(super) fn outside<T>(
+        &mut self,
+        levels: u32,
+        lower: impl FnOnce(&mut Self) -> Lowered<T>,
+    ) -> Lowered<T> {
+        require(self.scopes.len() > levels as usize, "it refers to an outer query")?;
+        let inner = self.scopes.split_off(self.scopes.len() - levels as usize);
+        let lowered = lower(self);
+        self.scopes.extend(inner);
+        lowered
+    }
+
+    /// Whether the value comes from a local relation that drives this scan.
+    pub(super) fn is_outer_var(&self, var: Var) -> bool {
+        let part = self.scopes.last().and_then(|scope| scope.part);
+        part.is_some_and(|(_, relids)| !relids.contains(var.varno as u32))
+    }
+
+    pub(super) fn is_outer_placeholder(&self, placeholder: PlaceHolderVar) -> bool {
+        let part = self.scopes.last().and_then(|scope| scope.part);
+        part.and_then(|(root, relids)| Some(!root.evaluated_at(placeholder)?.is_subset(relids)))
+            == Some(true)
+    }
+
+    pub(super) fn var(&mut self, var: Var) -> Lowered<Value> {
+        if self.is_outer_var(var) {
+            return self.parameter(var.node());
+        }
+        self.outside(var.varlevelsup, |lowerer| {
+            let site = lowerer.site;
+            let scope = lowerer.scope();
+            let binding = scope.relations.iter().find(|(index, _)| *index == var.varno as u32);
+            let value = match binding.map(|(_, binding)| binding) {
+                Some(Binding::Table(table)) => {
+                    let is_virtual = table
+                        .foreign
+                        .column(var.varattno)
+                        .is_some_and(|column| column.local.is_virtual);
+                    require(!is_virtual, "a virtual column is computed locally")?;
+                    table.value(site, var.varattno)?
+                }
+                Some(Binding::Columns(columns)) => {
+                    let column = columns.iter().find(|(attnum, _)| *attnum == var.varattno);
+                    column.map_or_else(
+                        || refuse("a column is out of the remote's reach"),
+                        |(_, value)| Ok(value.clone()),
+                    )?
+                }
+                None => return lowerer.alias_var(var),
+            };
+            // The remote matches a subquery's reference to a grouped column only by its name.
+            let grouped = scope.query.is_some_and(|query| !query.group_clause().is_empty());
+            let plain = matches!(value.expr, Expr::Column { .. });
+            require(
+                var.varlevelsup == 0 || plain || !grouped,
+                "a subquery uses a converted group key",
+            )?;
+            Ok(value)
+        })
+    }
+
+    /// A column of a join or of a grouping step, which stands for an expression.
+    fn alias_var(&mut self, var: Var) -> Lowered<Value> {
+        let entry = self.scope().query.map(|query| query.entry(var.varno as u32));
+        let meaning = entry.zip(usize::try_from(var.varattno - 1).ok()).and_then(
+            |(entry, index)| match entry.kind() {
+                RteKind::Join => entry.join_alias_vars().get(index).flatten(),
+                RteKind::Group => entry.group_exprs().get(index),
+                _ => None,
+            },
+        );
+        meaning.map_or_else(
+            || refuse("a column is out of the remote's reach"),
+            |node| self.value(node),
+        )
+    }
+
+    pub(super) fn placeholder(&mut self, placeholder: PlaceHolderVar) -> Lowered<Value> {
+        if self.is_outer_placeholder(placeholder) {
+            return self.parameter(placeholder.node());
+        }
+        let scope = self.scope();
+        if let Some((_, value)) = scope.placeholders.iter().find(|(id, _)| *id == placeholder.phid)
+        {
+            return Ok(value.clone());
+        }
+        // One that an outer join could make NULL has been exported from below that join.
+        let known = scope.part.is_some_and(|(root, _)| root.evaluated_at(placeholder).is_some());
+        require(known, "a placeholder is out of the remote's reach")?;
+        self.conditionally(|lowerer| lowerer.value(placeholder.expr()))
+    }
+}

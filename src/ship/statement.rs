@@ -1,0 +1,94 @@
+//! A lowered statement, printed and ready to be kept in a plan.
+
+use std::any::Any;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Site, Value};
+use crate::{
+    codec,
+    options::settings::EXPLAIN_REMOTE_PLAN,
+    pg::{self, Oid, node::Node, types},
+    query::{Distinct, Printed, Printer, Query, Source},
+};
+
+/// Where a parameter's value comes from.
+#[derive(Debug)]
+pub enum Input {
+    /// An expression for the executor to compute.
+    Local(Node),
+    /// An array of one of a lookup join's keys. These are the last parameters, in order.
+    Keys(usize),
+}
+
+impl Source for Input {
+    fn same_as(&self, other: &dyn Any) -> bool {
+        match (self, other.downcast_ref()) {
+            (Self::Local(one), Some(Self::Local(other))) => one.equals(*other),
+            (Self::Keys(one), Some(Self::Keys(other))) => one == other,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Statement {
+    pub sql: String,
+    /// The same with placeholders for its parameters, if EXPLAIN is to show the remote plan.
+    pub for_explain: Option<String>,
+    pub binary: bool,
+    pub needs_local_zone: bool,
+}
+
+impl Statement {
+    /// The statement, and the expressions that give its parameters.
+    pub fn new(print: impl Fn(Printer) -> Printed, binary: bool) -> (Self, Vec<Node>) {
+        let printed = print(Printer::default());
+        let for_explain = EXPLAIN_REMOTE_PLAN.get().then(|| print(Printer::for_estimate()).sql);
+        let local = |source: &dyn Any| match source.downcast_ref()? {
+            Input::Local(node) => Some(*node),
+            Input::Keys(_) => None,
+        };
+        let inputs = printed.params.iter().filter_map(|param| local(&*param.source)).collect();
+        (
+            Self {
+                sql: printed.sql,
+                for_explain,
+                binary,
+                needs_local_zone: printed.needs_local_zone,
+            },
+            inputs,
+        )
+    }
+
+    /// Gives `query` these outputs, each to be read as a local type. A result has one format for
+    /// all its columns, so in a binary one the columns that must come as text are made strings.
+    pub fn fetching(
+        site: &Site,
+        mut query: Query,
+        outputs: Vec<(Value, Oid)>,
+    ) -> (Self, Vec<Node>) {
+        // Version 17 gave the largest interval a new meaning: infinity.
+        let intervals_agree = (site.remote.major_version >= 17) == (pg::MAJOR_VERSION >= 17);
+        let travels_in_binary = |(value, local): &(Value, Oid)| {
+            value.remote_type.is_some_and(|remote| {
+                codec::reads_from_binary(remote, types::base(*local))
+                    && (intervals_agree
+                        || ![types::INTERVAL, types::INTERVAL_ARRAY].contains(&remote))
+            })
+        };
+        // The outputs of these decide which rows there are, and must stay as they are.
+        let is_fixed = query.set_operation.is_some() || query.distinct == Distinct::Rows;
+        let binary = if is_fixed {
+            outputs.iter().all(travels_in_binary)
+        } else {
+            outputs.iter().any(travels_in_binary)
+        };
+        let output = |output: (Value, Oid)| match binary && !travels_in_binary(&output) {
+            true => output.0.expr.output_text(),
+            false => output.0.expr,
+        };
+        query.outputs = outputs.into_iter().map(output).collect();
+        Self::new(|printer| printer.query(&query), binary)
+    }
+}

@@ -1,0 +1,145 @@
+//! A foreign table in a remote statement, and its columns made to look as they are declared.
+
+use std::rc::Rc;
+
+use super::{Lowered, Site, Value, collation::Derived, refuse, value::Fit};
+use crate::{
+    catalog::{Collation, Locale, RemoteColumn, RemoteTable},
+    codec,
+    options::{Column, ForeignTable},
+    pg::{self, Oid, catalog, relation::system, types},
+    query::{self, Expr},
+};
+
+/// The system column through which a scan hands on the remote row's own `tableoid`. The executor
+/// overwrites the real one with the foreign table's OID.
+pub const REMOTE_TABLE_OID: i16 = system::XMAX;
+
+pub struct Table {
+    pub foreign: Rc<ForeignTable>,
+    pub remote: Option<Rc<RemoteTable>>,
+    pub alias: String,
+    /// Its rows are being identified so that they can be changed.
+    pub is_target: bool,
+}
+
+fn opaque(expr: Expr, remote_type: Option<Oid>, why: String) -> Value {
+    Value { expr, collation: Derived::None, fit: Fit::Opaque(why), remote_type }
+}
+
+impl Table {
+    pub fn sql(&self) -> query::Table {
+        query::Table { name: self.foreign.sql(), alias: self.alias.clone() }
+    }
+
+    pub fn remote_column(&self, column: &Column) -> Option<&RemoteColumn> {
+        self.remote.as_ref()?.column(&column.remote_name)
+    }
+
+    /// A column just as the remote has it, to be fetched and read as the local type.
+    pub fn stored(&self, attnum: i16) -> Lowered<Value> {
+        let (name, remote_type) = match (attnum, self.foreign.column(attnum)) {
+            (_, Some(column)) => {
+                (&*column.sql, self.remote_column(column).map(|remote| remote.type_id))
+            }
+            (system::CTID, _) => ("ctid", Some(types::TID)),
+            (REMOTE_TABLE_OID, _) if self.is_target => ("tableoid", Some(types::OID)),
+            _ => return refuse("system columns are local"),
+        };
+        Ok(opaque(Expr::column(&self.alias, name), remote_type, "system columns are local".into()))
+    }
+
+    pub fn value(&self, site: &Site, attnum: i16) -> Lowered<Value> {
+        // On the nullable side of an outer join, a value made up here must vanish with its row.
+        let present = || Expr::column(&self.alias, "*").cast("text").postfix("IS NOT NULL");
+        match (attnum, self.foreign.column(attnum)) {
+            (_, Some(column)) => Ok(self.declared(site, column, self.stored(attnum)?)),
+            (system::CTID, _) => Ok(Value { fit: Fit::Exact, ..self.stored(attnum)? }),
+            (system::WHOLE_ROW, _) => {
+                let columns = self
+                    .foreign
+                    .columns
+                    .iter()
+                    .map(|column| Expr::column(&self.alias, &column.sql));
+                let row = Expr::call("ROW", columns.collect()).only_if(present());
+                Ok(opaque(row, None, "the remote lacks the foreign table's row type".into()))
+            }
+            (system::TABLE_OID, _) => {
+                let id = Expr::Literal(u32::from(self.foreign.id).to_string()).cast("oid");
+                Ok(opaque(
+                    id.only_if(present()),
+                    Some(types::OID),
+                    "system columns are local".into(),
+                ))
+            }
+            _ => self.stored(attnum),
+        }
+    }
+
+    fn declared(&self, site: &Site, column: &Column, stored: Value) -> Value {
+        let (base, typmod) = types::base_with_typmod(column.local.type_id, column.local.typmod);
+        // An explicit cast would cut a string short, where reading it is an error.
+        let rounding = if types::rounds_to_typmod(base) { typmod } else { -1 };
+        let type_name = match site.type_name(base, rounding) {
+            Ok(name) => name,
+            Err(refusal) => return Value { fit: Fit::Opaque(refusal.0), ..stored },
+        };
+        let mut value =
+            Value { fit: Fit::Exact, collation: Derived::None.for_result(base), ..stored };
+        let collatable = !matches!(value.collation, Derived::None);
+        let Some(remote) = self.remote_column(column) else {
+            if collatable && column.local.collation != catalog::DEFAULT_COLLATION {
+                let locale = (*Locale::local(column.local.collation)).clone();
+                let sql = format!("as declared: {}", u32::from(column.local.collation));
+                value.collation = Derived::Named(Rc::new(Collation { sql, locale }));
+            }
+            return value;
+        };
+        let same_type = is_same_type(remote, base);
+        if codec::is_integer(base) && codec::is_integer(remote.type_id) && !same_type {
+            return Value { fit: Fit::Integer(type_name), ..value };
+        }
+        if !same_type || remote.is_domain || rounding != -1 && rounding != remote.typmod {
+            let direct = same_type || casts_as_it_prints(remote);
+            let source = if direct { value.expr } else { value.expr.output_text() };
+            let through_text = direct && !same_type && !codec::is_string(base);
+            value.expr = if through_text { source.cast("text") } else { source }.cast(&type_name);
+            value.remote_type = Some(base).filter(|base| catalog::is_builtin(*base));
+        }
+        if let (true, Some(collation)) = (collatable, &remote.collation) {
+            value.collation = Derived::Named(collation.clone());
+            // Grouping needs no COLLATE of its own once no column can call different strings equal.
+            if !collation.locale.deterministic
+                && !collation.locale.is_like(&Locale::local(column.local.collation))
+            {
+                value.collate(site.remote.default_collation());
+            }
+        }
+        value
+    }
+
+    /// Whether assigning a value of the local type stores what its text would.
+    pub fn assigns_exactly(&self, column: &Column) -> bool {
+        let base = types::base(column.local.type_id);
+        self.remote_column(column).is_none_or(|remote| {
+            let both = |test: fn(Oid) -> bool| test(base) && test(remote.type_id);
+            is_same_type(remote, base)
+                || both(codec::is_integer)
+                || both(|id| [types::TEXT, types::VARCHAR].contains(&id))
+        })
+    }
+}
+
+fn is_same_type(remote: &RemoteColumn, local: Oid) -> bool {
+    if catalog::is_builtin(local) {
+        remote.type_id == local
+    } else {
+        remote.type_name == pg::types::qualified_name(local)
+    }
+}
+
+/// Whether a cast to a string gives the type's text, in a form that an index can serve.
+fn casts_as_it_prints(remote: &RemoteColumn) -> bool {
+    remote.enum_labels.is_some()
+        || [types::TEXT, types::VARCHAR, types::UUID].contains(&remote.type_id)
+}

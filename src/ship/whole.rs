@@ -1,0 +1,129 @@
+//! Lowers a whole query as it was written, before the planner has changed it.
+
+use super::{Binding, Lowered, Lowerer, Scope, Value, collation::Derived, require};
+use crate::{
+    pg::{self, List, Oid, node::*},
+    query::{self, Expr, FromItem, SetOperation},
+};
+
+impl Lowerer<'_> {
+    /// The query and its output columns.
+    pub fn query(&mut self, query: Query) -> Lowered<(query::Query, Vec<Value>)> {
+        require(query.commandType == CmdType::CMD_SELECT, "a subquery changes data")?;
+        self.within(query, |lowerer| lowerer.select(query))
+    }
+
+    pub(super) fn within<T>(
+        &mut self,
+        query: Query,
+        lower: impl FnOnce(&mut Self) -> Lowered<T>,
+    ) -> Lowered<T> {
+        pg::check_stack_depth();
+        self.scopes.push(Scope { query: Some(query), ..Scope::default() });
+        let lowered = lower(self);
+        self.scopes.pop();
+        lowered
+    }
+
+    fn select(&mut self, query: Query) -> Lowered<(query::Query, Vec<Value>)> {
+        let mut lowered = query::Query { with: self.with(query)?, ..query::Query::default() };
+        if let Some(tree) = query.set_operations() {
+            let types = tree.column_types();
+            let combined = self.set_operation(query, tree.node(), types)?;
+            let columns: Vec<_> =
+                types.iter().map(|id| self.typed(Expr::NULL, id, Derived::None)).collect();
+            // A recursive query must be a bare UNION. Otherwise a select list on top serves ORDER BY.
+            if query.sort_clause().is_empty() && query.limit().or(query.offset()).is_none() {
+                return Ok((query::Query { with: lowered.with, ..combined }, columns));
+            }
+            let alias = self.alias('s', columns.len());
+            self.scope().relations.push((tree.leftmost(), Binding::derived(&alias, &columns)));
+            lowered.from.push(FromItem::Subquery {
+                query: Box::new(combined),
+                alias,
+                lateral: false,
+            });
+        }
+        for item in query.sources() {
+            lowered.from.push(self.join_tree(query, item)?);
+        }
+        lowered.conditions = self.conditions(query.where_clause())?;
+        lowered.group_by = self.group_by(query)?;
+        lowered.having = self.conditionally(|lowerer| lowerer.conditions(query.having()))?;
+        let columns = self.outputs(query, &mut lowered)?;
+        self.limit(query, &mut lowered)?;
+        lowered.locks = self.locks(query)?;
+        Ok((lowered, columns))
+    }
+
+    fn set_operation(
+        &mut self,
+        query: Query,
+        node: Node,
+        types: List<Oid>,
+    ) -> Lowered<query::Query> {
+        pg::check_stack_depth();
+        let Some(set) = node.cast::<SetOperationStmt>() else {
+            let index = node.cast::<RangeTblRef>().expect("a leaf names a subquery").rtindex;
+            return self.set_member(query.entry(index as u32).subquery(), types);
+        };
+        for clause in set.group_clauses() {
+            self.site.operator_name(clause.eqop)?;
+        }
+        let mut collations =
+            set.column_collations().iter().filter(|collation| *collation != Oid::INVALID);
+        let compares_bytes =
+            collations.all(|collation| crate::catalog::Locale::local(collation).deterministic);
+        require(compares_bytes, "a set operation has a nondeterministic collation")?;
+        let operator = match (set.op, set.all) {
+            (SetOperationKind::SETOP_UNION, true) => "UNION ALL",
+            (SetOperationKind::SETOP_UNION, false) => "UNION",
+            (SetOperationKind::SETOP_INTERSECT, true) => "INTERSECT ALL",
+            (SetOperationKind::SETOP_INTERSECT, false) => "INTERSECT",
+            (_, true) => "EXCEPT ALL",
+            (_, false) => "EXCEPT",
+        };
+        let left = self.set_operation(query, set.left(), set.column_types())?;
+        let right = self.set_operation(query, set.right(), set.column_types())?;
+        Ok(query::Query {
+            set_operation: Some(Box::new(SetOperation { operator, left, right })),
+            ..Default::default()
+        })
+    }
+
+    /// Gives a member the operation's column types and the default collation, so that the remote
+    /// has nothing to resolve. A recursive query fails on so much as a differing length limit.
+    fn set_member(&mut self, member: Query, types: List<Oid>) -> Lowered<query::Query> {
+        require(!types.is_empty(), "a set operation has no columns")?;
+        let (lowered, columns) = self.query(member)?;
+        let (mut lowered, columns) = self.reopened(lowered, columns);
+        let shown = member.targets().iter().filter(|entry| !entry.resjunk);
+        lowered.outputs.clear();
+        for ((column, type_id), entry) in columns.into_iter().zip(types).zip(shown) {
+            let own_type = pg::types::base(entry.expr().type_id());
+            let is_zoned = [own_type, type_id].map(|id| id == pg::types::TIMESTAMPTZ);
+            let mut column = self.cast(column.exact()?, type_id)?;
+            if !matches!(column.collation, Derived::None | Derived::Default) {
+                column.collate(self.site.remote.default_collation());
+            }
+            lowered.outputs.push(match is_zoned {
+                [false, true] => Expr::InLocalZone(column.expr.into()),
+                _ => column.expr,
+            });
+        }
+        Ok(lowered)
+    }
+
+    /// The same rows, from a query whose outputs can be replaced without changing which rows it has.
+    fn reopened(&mut self, query: query::Query, columns: Vec<Value>) -> (query::Query, Vec<Value>) {
+        if query.set_operation.is_none() && query.distinct != query::Distinct::Rows {
+            return (query, columns);
+        }
+        let alias = self.alias('s', columns.len());
+        let columns: Vec<_> =
+            columns.iter().enumerate().map(|(i, column)| column.renamed(alias.column(i))).collect();
+        let outputs = columns.iter().map(|column| column.expr.clone()).collect();
+        let from = vec![FromItem::Subquery { query: Box::new(query), alias, lateral: false }];
+        (query::Query { outputs, from, ..query::Query::default() }, columns)
+    }
+}

@@ -1,0 +1,37 @@
+//! Ends remote transactions and savepoints when the local ones end.
+
+mod abort;
+mod commit;
+
+use crate::{
+    pg::{
+        Error, Result, SqlState,
+        transaction::{Event, Subtransaction},
+    },
+    remote::pool,
+};
+
+pub fn on_transaction_event(event: Event) -> Result<()> {
+    match event {
+        Event::PreCommit => commit::commit_remotes()?,
+        Event::PrePrepare if !pool::in_transaction().is_empty() => {
+            let message =
+                "cannot PREPARE a transaction that has used postgres_fdw_rs foreign tables";
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+        }
+        Event::PrePrepare => {}
+        Event::Committed => pool::tidy(),
+        Event::Aborted => {
+            abort::roll_back(Subtransaction::TOP);
+            pool::tidy();
+        }
+        Event::SubCommit { level, parent } => {
+            let connections = pool::in_transaction().into_iter();
+            connections
+                .filter(|each| each.has_savepoint_for(level))
+                .for_each(|each| each.release_savepoint(parent));
+        }
+        Event::SubAbort { level } => abort::roll_back(level),
+    }
+    Ok(())
+}
