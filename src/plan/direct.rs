@@ -237,7 +237,7 @@ impl Target {
         let scan = ForeignScan::new(targets, private, &inputs).with_scan_row(&others);
         scan.become_modification(self.plan.operation, self.index, targets, private, &inputs);
         self.plan.replace_subplan(scan, site.server.id, self.index);
-        self.root.discard_init_plans();
+        self.root.discard_subqueries();
         self.root.depend_on_role();
         Ok(())
     }

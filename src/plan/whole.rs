@@ -77,7 +77,7 @@ impl Whole {
     /// The query's own expressions may hold subplans and window functions, which mean nothing
     /// without their nodes. The plan shows plain columns in their place.
     pub fn create_plan(&self, root: Root, targets: List<TargetEntry>) -> ForeignScan {
-        root.discard_init_plans();
+        root.discard_subqueries();
         let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
         let placeholders = root.placeholder_columns(&shown);
         let mut next = placeholders.iter().copied();

@@ -24,6 +24,7 @@ impl Completion {
 #[derive(Default)]
 pub struct Inbox {
     pub types: Option<Vec<Oid>>,
+    pub early_tag: Option<String>,
     pub end: Option<Result<Completion>>,
     /// The newest rows. Older ones are in the file, in blocks of these sizes.
     rows: Cells,

@@ -227,13 +227,20 @@ impl Queue {
         }
         let end = match status {
             Status::Rows => {
+                // libpq puts the command tag on the last chunk, if that is not a full one.
+                if let Some(inbox) = inbox.as_ref().filter(|_| !outcome.tag().is_empty()) {
+                    inbox.borrow_mut().early_tag = Some(text::decode(outcome.tag()));
+                }
                 return Ok(inbox.filter(|inbox| inbox.borrow().bytes_in_memory() >= TURN_BYTES));
             }
             Status::CopyIn if self.mode == Mode::CopyStarting => {
                 self.mode = Mode::Copying;
                 return Ok(None);
             }
-            Status::Done => Ok(Completion { tag: text::decode(outcome.tag()) }),
+            Status::Done => {
+                let early = inbox.as_ref().and_then(|inbox| inbox.borrow_mut().early_tag.take());
+                Ok(Completion { tag: early.unwrap_or_else(|| text::decode(outcome.tag())) })
+            }
             Status::Error | Status::Skipped => Err(self.error_of(entry, outcome)),
             _ => return Err(Failure(b"unexpected reply from the remote server".to_vec())),
         };

@@ -84,7 +84,7 @@ impl Lowerer<'_> {
             Kind::PlaceHolderVar(placeholder) if self.is_outer_placeholder(placeholder) => {
                 Step::Over
             }
-            Kind::Param(param) if param.paramkind == ParamKind::PARAM_SUBLINK => Step::Stop,
+            Kind::Param(param) if param.paramkind > ParamKind::PARAM_EXEC => Step::Stop,
             Kind::FuncExpr(call) if call.funcretset => Step::Stop,
             Kind::OpExpr(call) if call.opretset => Step::Stop,
             Kind::Var(_) | Kind::PlaceHolderVar(_) | Kind::Aggref(_) | Kind::WindowFunc(_) => {

@@ -23,17 +23,7 @@ unsafe extern "C-unwind" fn visit(node: *mut sys::Node, visitor: *mut c_void) ->
     }
 }
 
-/// Version 15 declares its walkers with no parameters.
-#[cfg(feature = "pg15")]
-fn walker() -> Option<unsafe extern "C-unwind" fn() -> bool> {
-    // SAFETY: it is called with the arguments that it takes.
-    Some(unsafe {
-        std::mem::transmute::<*const (), unsafe extern "C-unwind" fn() -> bool>(visit as *const ())
-    })
-}
-
-#[cfg(not(feature = "pg15"))]
-fn walker() -> sys::tree_walker_callback {
+fn walker() -> Option<unsafe extern "C-unwind" fn(*mut sys::Node, *mut c_void) -> bool> {
     Some(visit)
 }
 

@@ -24,6 +24,7 @@ fields! {
         lateral_referencers: Bits,
         top_parent_relids: Bits,
         live_parts: Bits,
+        subroot: Option<Root>,
         target = reltarget: Target,
         restrictions = baserestrictinfo: List<RestrictInfo>,
         join_restrictions = joininfo: List<RestrictInfo>,

@@ -147,8 +147,20 @@ impl Root {
     }
 
     /// For a level whose subqueries have all been sent to the remote.
-    pub fn discard_init_plans(self) {
+    pub fn discard_subqueries(self) {
         self.set_init_plans(List::NIL);
+        // A planned subquery's tables have their permissions checked only if its node is in the
+        // plan, or if it was proven empty.
+        for subroot in self.base_rels().filter_map(|rel| rel.subroot()) {
+            // SAFETY: the subquery's own paths are no longer needed.
+            unsafe {
+                call!(mark_dummy_rel(call!(fetch_upper_rel(
+                    subroot,
+                    sys::UpperRelationKind::UPPERREL_FINAL,
+                    Null
+                ))))
+            }
+        }
     }
 
     /// Columns like these entries, of a relation that exists only to give them names.
