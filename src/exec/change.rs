@@ -100,11 +100,8 @@ impl Changer {
         let old_row = self.old_row.and_then(|attnum| plan_row.get(attnum));
         let has_remote_defaults =
             self.table.foreign.columns.iter().any(|column| column.has_remote_default);
-        let defaults = if has_remote_defaults {
-            writer.given_as_default(Some(plan_row))
-        } else {
-            Some(Vec::new())
-        };
+        let defaults =
+            if has_remote_defaults { writer.given_as_default()? } else { Some(Vec::new()) };
         for (position, column) in
             self.table.foreign.columns.iter().enumerate().filter(|_| self.is_update)
         {

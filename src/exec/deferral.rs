@@ -17,7 +17,7 @@ use crate::{
         Backend, Error, Result, SqlState,
         executor::{ModifyTableState, PlanState, QueryDesc, RowStore, Slot},
     },
-    plan::private::Notes,
+    plan::private::{Defaults, Notes},
     remote::{
         Ticket, pool,
         wait::{self, Patience},
@@ -43,7 +43,9 @@ pub struct Modification {
     bytes_in_flight: Cell<usize>,
     pub bytes_held: Cell<usize>,
     undispatched: Cell<usize>,
-    count: Cell<u64>,
+    defaults: Defaults,
+    /// How many rows the node has taken from its input, if `defaults` goes by row.
+    rows_read: Cell<usize>,
     /// The results of RETURNING that have not been passed on yet.
     returned: RefCell<Option<RowStore>>,
     held: RefCell<Option<RowStore>>,
@@ -76,39 +78,48 @@ impl Sent {
 
 /// Whether the statement may route rows to our tables, for which no node has been begun yet.
 pub fn routes_to_our_tables(query: QueryDesc) -> bool {
-    query.modifications().any(|state| state.plan().and_then(Notes::of).is_some())
+    query.modifications().any(|state| state.plan().is_some_and(Notes::are_on))
 }
 
 pub fn take_over(node: PlanState, has_parameterized_scan: bool) {
     let Some(state) = node.as_modify_table() else { return };
     let has_writer = state.result_relations().any(|target| target.private::<Writer>().is_some());
     if !has_writer
-        && (state.plan().and_then(Notes::of).is_none()
+        && (!state.plan().is_some_and(Notes::are_on)
             || state.result_relations().all(|target| target.ri_usesFdwDirectModify))
     {
         return;
     }
     let modification = Modification::create(state, true);
-    node.intercept(Rc::new(move |inner| modification.next_returned(inner)));
-    // A scan that is sent again and again would see this statement's own writes, so all the rows
-    // are read before the first is written.
-    if has_parameterized_scan {
-        let (input, store) = (node.children()[0], RefCell::new(None::<RowStore>));
-        input.intercept(Rc::new(move |inner| {
-            if store.borrow().is_none() {
-                let mut rows = RowStore::for_output_of(input);
-                std::iter::from_fn(inner).for_each(|row| rows.push(row));
-                store.replace(Some(rows));
-            }
-            Ok(store.borrow_mut().as_mut().and_then(RowStore::pop))
-        }));
+    if has_parameterized_scan || matches!(modification.defaults, Defaults::ByRow(_)) {
+        watch_input(modification.clone(), node.children()[0], has_parameterized_scan);
     }
+    node.intercept(Rc::new(move |inner| modification.next_returned(inner)));
+}
+
+/// Counts the rows that `input` gives. A scan that is sent again and again would see the
+/// statement's own writes, so with `read_first` they are all read before any is written.
+fn watch_input(modification: Rc<Modification>, input: PlanState, read_first: bool) {
+    let store = RefCell::new(None);
+    input.intercept(Rc::new(move |inner| {
+        modification.rows_read.update(|rows| rows + 1);
+        if !read_first {
+            return Ok(inner());
+        }
+        let mut store = store.borrow_mut();
+        let rows = store.get_or_insert_with(|| {
+            let mut rows = RowStore::for_output_of(input);
+            std::iter::from_fn(inner).for_each(|row| rows.push(row));
+            rows
+        });
+        Ok(rows.pop())
+    }));
 }
 
 impl Modification {
     fn create(state: ModifyTableState, defers: bool) -> Rc<Self> {
         let (writers, writers_by_mapping, last_writer, in_flight, returned) = Default::default();
-        let (bytes_in_flight, bytes_held, undispatched, count, held, has_deferred) =
+        let (bytes_in_flight, bytes_held, undispatched, rows_read, held, has_deferred) =
             Default::default();
         let modification = Rc::new(Self {
             state,
@@ -120,7 +131,11 @@ impl Modification {
             bytes_in_flight,
             bytes_held,
             undispatched,
-            count,
+            rows_read,
+            // COPY has no plan, and no DEFAULT that the remote could fill.
+            defaults: state.plan().map_or(Defaults::Always(Vec::new()), |plan| {
+                Notes::of(plan).map_or(Defaults::Unknown, |notes| notes.defaults)
+            }),
             returned,
             held,
             has_deferred,
@@ -144,8 +159,15 @@ impl Modification {
         self.writers_by_mapping.borrow().get(&mapping.id.into()).is_some_and(|writers| *writers > 1)
     }
 
-    pub fn count(&self) -> u64 {
-        self.count.get()
+    /// The columns that the current row gave as DEFAULT, if that can be known.
+    pub fn given_as_default(&self) -> Option<&[i16]> {
+        match &self.defaults {
+            Defaults::Unknown => None,
+            Defaults::Always(attnums) => Some(attnums),
+            Defaults::ByRow(rows) => {
+                rows.get(self.rows_read.get().checked_sub(1)?).map(Vec::as_slice)
+            }
+        }
     }
 
     /// RETURNING gives rows in the order that they were written, across partitions too.
@@ -228,7 +250,7 @@ impl Modification {
             drop(in_flight);
             self.bytes_in_flight.update(|bytes| bytes - sent.bytes);
             let count = sent.verify()?;
-            self.count.update(|total| total + count);
+            sent.writer.rows_written.update(|total| total + count);
             if self.defers && self.state.canSetTag {
                 self.state.plan_state().estate().add_processed(count);
             }

@@ -118,15 +118,12 @@ impl Inserter {
         })
     }
 
-    pub fn add(&mut self, writer: &Writer, row: Slot, plan_row: Option<Slot>) -> Result<()> {
+    pub fn add(&mut self, writer: &Writer, row: Slot) -> Result<()> {
         if self.batch.rows == 0 && self.bulk.add(writer, &mut self.columns, row)? {
             return Ok(());
         }
-        let defaults = if self.has_remote_defaults {
-            writer.given_as_default(plan_row)
-        } else {
-            Some(Vec::new())
-        };
+        let defaults =
+            if self.has_remote_defaults { writer.given_as_default()? } else { Some(Vec::new()) };
         let (batch, held) = (&mut self.batch, &writer.prepared()?.modification.bytes_held);
         let (size_before, mut key) = (batch.params.as_bytes().len(), Cells::default());
         for (index, (position, encoder)) in self.columns.iter_mut().enumerate() {

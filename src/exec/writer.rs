@@ -27,7 +27,7 @@ use crate::{
         relation::system,
         transaction::{self, Subtransaction},
     },
-    plan::private::{DEFAULTS_COLUMN, Fetched, Notes},
+    plan::private::{Fetched, Notes},
     query::Expr,
     remote::{Connection, Effect, Meter, Request, Ticket, order, pool},
     ship::Table,
@@ -42,6 +42,7 @@ pub struct Writer {
     /// INSERT, for a row that an UPDATE moves into this partition.
     pub operation: CmdType::Type,
     pub meter: Meter,
+    pub rows_written: Cell<u64>,
     owner: Subtransaction,
     /// Made at the first row. An UPDATE begins a writer for each partition, touched or not.
     prepared: OnceCell<Prepared>,
@@ -67,12 +68,13 @@ pub enum Rows {
 impl Writer {
     pub fn begin(parent: ModifyTableState, target: ResultRel, operation: CmdType::Type) {
         let (owner, estate) = (transaction::current_subtransaction(), parent.plan_state().estate());
-        let (meter, prepared, is_registered) = Default::default();
+        let (meter, rows_written, prepared, is_registered) = Default::default();
         let writer = Rc::new_cyclic(|this| Self {
             parent,
             target,
             operation,
             meter,
+            rows_written,
             owner,
             prepared,
             is_registered,
@@ -236,11 +238,11 @@ impl Writer {
         if self.with_inserter(|inserter| Ok(inserter.bulk.keeps_every_row()))? {
             return modification.keep_up().map(|()| rows.len());
         }
-        let before = modification.count();
+        let before = self.rows_written.get();
         self.flush()?;
         self.with_inserter(|inserter| inserter.bulk.ask(self).map(|()| true))?;
         modification.settle()?;
-        Ok((modification.count() - before) as usize)
+        Ok((self.rows_written.get() - before) as usize)
     }
 
     fn with_inserter(&self, act: impl FnOnce(&mut Inserter) -> Result<bool>) -> Result<bool> {
@@ -258,7 +260,7 @@ impl Writer {
         }
         let mut rows = self.prepared()?.rows.borrow_mut();
         self.parent.row_memory().run(|| match &mut *rows {
-            Rows::Insert(inserter) => inserter.add(self, slot, plan_slot),
+            Rows::Insert(inserter) => inserter.add(self, slot),
             Rows::Change(changer) => {
                 changer.add(self, slot, plan_slot.expect("an UPDATE or DELETE has a plan"))
             }
@@ -284,22 +286,22 @@ impl Writer {
     }
 
     /// The columns of this row that were given as DEFAULT, if that can be known.
-    pub fn given_as_default(&self, plan_slot: Option<Slot>) -> Option<Vec<i16>> {
-        let Some(plan) = self.parent.plan() else { return Some(Vec::new()) };
-        Notes::of(plan).filter(|notes| notes.defaults_are_marked)?;
-        let marker = plan_slot
-            .zip(plan.junk_column(DEFAULTS_COLUMN))
-            .and_then(|(slot, attnum)| slot.get(attnum));
-        let listed =
-            marker.map(|datum| pg::datum::with_bytes(datum, pg::text::decode)).unwrap_or_default();
+    pub fn given_as_default(&self) -> Result<Option<Vec<i16>>> {
+        let Some(listed) = self.prepared()?.modification.given_as_default() else {
+            return Ok(None);
+        };
         let attnums = if listed.is_empty() {
             Vec::new()
         } else {
             self.target.attnums_from_named(self.parent)
         };
-        let own =
-            |listed: i16| attnums.iter().find(|(named, _)| *named == listed).map(|(_, own)| *own);
-        Some(listed.split(' ').flat_map(str::parse).filter_map(own).collect())
+        Ok(Some(
+            attnums
+                .into_iter()
+                .filter(|(named, _)| listed.contains(named))
+                .map(|(_, own)| own)
+                .collect(),
+        ))
     }
 
     pub fn request(&self, effect: Effect, sql: Rc<str>) -> Request {

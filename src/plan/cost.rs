@@ -59,7 +59,8 @@ pub fn estimate(
     let per_row = options.cost(FDW_TUPLE_COST) + Costs::get().tuple + local.per_tuple;
     Estimate {
         rows,
-        startup: overhead + work.startup,
+        // The first row comes with others.
+        startup: overhead + work.startup + fetched.min(100.0) * per_row,
         total: overhead + work.total + fetched * per_row,
     }
 }

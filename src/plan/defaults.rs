@@ -3,15 +3,13 @@
 //! The rewriter has replaced the word with the local default, or with NULL. What it put there has
 //! no location in the query's text, which tells it from the same expression written by the user.
 
-use super::private::DEFAULTS_COLUMN;
+use super::private::Defaults;
 use crate::{
     options::ForeignTable,
     pg::{node::*, relation},
 };
 
-/// Adds a junk column that lists, for each row, the numbers of the columns given as DEFAULT.
-pub fn mark(query: Query) {
-    let Some(target) = query.target() else { return };
+pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
     // A partitioned table's own columns have no options, so any of them may turn out to matter.
     let foreign = target.is_foreign().then(|| ForeignTable::get(target.relid));
     let matters = |attnum| {
@@ -39,16 +37,13 @@ pub fn mark(query: Query) {
             _ => entry.expr(),
         };
         let defaulted = entries.iter().filter(|entry| is_default(entry.resno, given(entry)));
-        defaulted.map(|entry| entry.resno.to_string()).collect::<Vec<_>>().join(" ")
+        defaulted.map(|entry| entry.resno).collect::<Vec<_>>()
     };
-    let lists: Vec<_> = match values {
-        Some(index) => query.entry(index).values().iter().map(|row| list(Some(row))).collect(),
-        None => vec![list(None)],
-    };
-    if lists.iter().any(|list| !list.is_empty()) {
-        let mut cells: Vec<_> = lists.iter().map(|list| text_constant(list)).collect();
-        let marker = values
-            .map_or(cells[0], |index| query.add_values_column(index, std::mem::take(&mut cells)));
-        query.add_junk_column(DEFAULTS_COLUMN, marker);
+    let by_row = values.map(|index| query.entry(index).values().iter().map(|row| list(Some(row))));
+    let mut lists: Vec<_> = by_row.map_or_else(|| vec![list(None)], Iterator::collect);
+    if lists.iter().all(|list| *list == lists[0]) {
+        Defaults::Always(lists.swap_remove(0))
+    } else {
+        Defaults::ByRow(lists)
     }
 }

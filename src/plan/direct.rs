@@ -5,7 +5,7 @@
 
 use super::{
     candidate::{Candidate, Shape},
-    private::{self, DEFAULTS_COLUMN, Fetched, ScanPlan},
+    private::{self, Defaults, Fetched, ScanPlan},
     survey,
 };
 use crate::{
@@ -90,18 +90,14 @@ impl Target {
         let is_upsert = self.plan.onConflictAction == OnConflictAction::ONCONFLICT_UPDATE;
         require(!is_upsert || !relation.has_row_triggers(), "the table has row triggers")?;
         let foreign = ForeignTable::get(table);
-        let is_remote_default = |(attnum, _): &(i16, Node)| {
-            foreign.column(*attnum).is_some_and(|c| c.has_remote_default)
-        };
-        let said_default = match survey::defaults_are_marked(self.root) {
-            true => self
-                .root
-                .targets()
-                .iter()
-                .any(|entry| entry.name().as_deref() == Some(DEFAULTS_COLUMN)),
-            false => {
-                assigned.iter().any(|each| is_remote_default(each) && each.1.columns().is_empty())
-            }
+        let is_remote =
+            |attnum: &i16| foreign.column(*attnum).is_some_and(|column| column.has_remote_default);
+        let may_be_default =
+            |(attnum, value): &(i16, Node)| is_remote(attnum) && value.columns().is_empty();
+        let said_default = match survey::defaults(self.root) {
+            Defaults::Always(attnums) if attnums.is_empty() => false,
+            Defaults::Unknown => assigned.iter().any(may_be_default),
+            _ => foreign.columns.iter().any(|column| column.has_remote_default),
         };
         require(!said_default, "a column is set to the remote's default")
     }

@@ -11,7 +11,7 @@ use crate::{
     pg::{
         List, Result,
         node::*,
-        planner::{Costs, Grouping, Rel, Root, clamp_rows},
+        planner::{Costs, Estimate, Grouping, Rel, Root, clamp_rows},
     },
     query::{self, Query, SortKey},
     ship::{Lowered, Lowerer, require},
@@ -60,7 +60,9 @@ pub fn add_grouped_paths(
         rows,
         work,
     });
+    // With few rows the costs are too close for the planner to tell, yet no group is more than a row.
     let estimate = cost::estimate(root, &candidate, work, rows, returned);
+    let estimate = Estimate::undercutting(estimate, estimate);
     rel.add_path(root.foreign_path(rel, estimate, Rc::new(Choice::plain(&candidate))).build());
     if partial {
         return Ok(());

@@ -104,7 +104,14 @@ fn lower(
     require(outer.local.is_empty() && inner.local.is_empty(), "a table is filtered locally first")?;
     let joined = |on: &[Node]| {
         let needed = join.rel.target().exprs().iter().collect();
-        Relation::join(kind, &outer.relation, &inner.relation, on, join.rel.relids(), needed)
+        Relation::join(
+            kind,
+            &outer.relation,
+            &inner.relation,
+            on,
+            join.rel.own_and_parent_relids(),
+            needed,
+        )
     };
     let (mut on, mut after) = join.clauses(kind != JoinKind::Inner && kind != JoinKind::Semi);
     // An inner join's conditions can as well be checked afterwards, if some of them must be.

@@ -33,6 +33,8 @@ struct Lookup {
     /// What the outer and the inner plan give, in order.
     columns: Vec<Node>,
     outer_columns: usize,
+    /// The columns that the rest of the query needs.
+    outputs: List<Node>,
     on: Vec<Node>,
     after: Vec<Node>,
 }
@@ -103,7 +105,15 @@ pub fn add_paths(root: Root, join: Join, methods: &'static CustomMethods) {
 
     let outer_columns: Vec<_> = outer.target().exprs().iter().collect();
     let columns = outer_columns.iter().copied().chain(join.inner.target().exprs()).collect();
-    let lookup = Lookup { kind, keys, columns, outer_columns: outer_columns.len(), on, after };
+    let lookup = Lookup {
+        kind,
+        keys,
+        columns,
+        outer_columns: outer_columns.len(),
+        outputs: join.rel.target().exprs(),
+        on,
+        after,
+    };
     let children = [outer].into_iter().chain(scans).collect();
     join.rel.add_path(CustomPath::build(join.rel, estimate, children, Rc::new(lookup), methods));
 }
@@ -198,7 +208,7 @@ pub fn create_plan(
     let lookup = path.private::<Lookup>().expect("the path is one of ours");
     // Above an outer join a column is marked as nullable by it. One row serves both sides of that
     // here, so every mention of a column is made to agree with the join's output.
-    let outputs = path.target().exprs();
+    let outputs = lookup.outputs;
     let row: Vec<_> =
         lookup.columns.iter().map(|column| column.with_columns_from(outputs)).collect();
     let agreeing = |node: &Node| {

@@ -77,15 +77,21 @@ pub fn decode<T: DeserializeOwned>(private: List<Node>) -> T {
         .expect("the plan was made by this library")
 }
 
-/// The name of a junk column that lists, for each row, the columns that were given as DEFAULT.
-pub const DEFAULTS_COLUMN: &str = "remote_defaults";
+/// The columns that a statement gave as DEFAULT, by their numbers in the table that it names.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Defaults {
+    /// The statement comes from a rule or a stored body, where DEFAULT has left no trace.
+    Unknown,
+    Always(Vec<i16>),
+    /// For each row of a VALUES list.
+    ByRow(Vec<Vec<i16>>),
+}
 
 /// What the planner hook learned of an INSERT or UPDATE. A routed partition gets no private data of
 /// its own, so this is kept with the ModifyTable node, after that of its result relations.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Notes {
-    /// [`DEFAULTS_COLUMN`] can be trusted, and its absence too.
-    pub defaults_are_marked: bool,
+    pub defaults: Defaults,
     pub upsert: Option<OnConflictExpr>,
     /// The range-table index by which `upsert` knows the table.
     pub target: u32,
@@ -93,20 +99,18 @@ pub struct Notes {
 
 impl Notes {
     pub(super) fn attach(self, plan: ModifyTable) {
-        let mut notes = encode(&(self.defaults_are_marked, self.target));
-        if let Some(upsert) = self.upsert {
-            notes = notes.with(upsert.node());
-        }
+        let notes = encode(&(self.defaults, self.target));
+        let notes = self.upsert.map_or(notes, |upsert| notes.with(upsert.node()));
         plan.set_private_lists(plan.private_lists().with(notes));
+    }
+
+    pub fn are_on(plan: ModifyTable) -> bool {
+        plan.private_lists().len() > plan.result_relations().len()
     }
 
     pub fn of(plan: ModifyTable) -> Option<Self> {
         let notes = plan.private_lists().get(plan.result_relations().len())?;
-        let (defaults_are_marked, target) = decode(notes);
-        Some(Self {
-            defaults_are_marked,
-            target,
-            upsert: notes.get(1).and_then(Node::cast::<OnConflictExpr>),
-        })
+        let (defaults, target) = decode(notes);
+        Some(Self { defaults, target, upsert: notes.get(1).and_then(Node::cast::<OnConflictExpr>) })
     }
 }

@@ -30,7 +30,8 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
     let is_target = root.is_result_relation(rel.relid);
     let table = Rc::new(Table { foreign, remote, alias: format!("r{}", rel.relid), is_target });
     let needed: Vec<_> = rel.target().exprs().iter().collect();
-    let mut relation = Relation::scan(site, root, rel.relids(), rel.relid, table.clone(), needed);
+    let mut relation =
+        Relation::scan(site, root, rel.own_and_parent_relids(), rel.relid, table.clone(), needed);
     relation.locks.extend(row_lock(root, rel, &table));
 
     let (mut sent, mut local, mut kept_local) = (Vec::new(), Vec::new(), Vec::new());

@@ -6,7 +6,10 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use super::{defaults, private::Notes};
+use super::{
+    defaults,
+    private::{Defaults, Notes},
+};
 use crate::{
     options::{Server, settings},
     pg::{
@@ -33,7 +36,7 @@ struct Survey {
     noted: RefCell<Vec<(Root, Notes)>>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Finding {
     as_written: Option<Query>,
     notes: Option<Notes>,
@@ -64,7 +67,9 @@ pub fn around_planner(query: Query, plan: impl FnOnce() -> PlannedStmt) -> Plann
         .then(pg::settings::Partitionwise::enable);
     let statement = plan();
     for (root, notes) in survey.noted.take() {
-        statement.modify_table_of(root).into_iter().for_each(|plan| notes.attach(plan));
+        if let Some(plan) = statement.modify_table_of(root) {
+            notes.attach(plan);
+        }
     }
     statement
 }
@@ -121,18 +126,17 @@ fn is_plain(query: Query) -> bool {
 }
 
 fn take_notes(query: Query, as_parsed: bool) -> Option<Notes> {
-    let shards = Shards::of_target(query.target()?);
+    let target = query.target()?;
+    let shards = Shards::of_target(target);
     if !shards.some || !matches!(query.commandType, CmdType::CMD_INSERT | CmdType::CMD_UPDATE) {
         return None;
     }
-    if as_parsed {
-        defaults::mark(query);
-    }
+    let defaults = if as_parsed { defaults::find(query, target) } else { Defaults::Unknown };
     // The planner looks for the arbiter among local indexes. With none named, it looks for none.
     let clause = query.on_conflict().filter(|clause| shards.all && !clause.arbiter().is_empty());
     let upsert = clause.map(|clause| clause.copy());
     clause.inspect(|clause| clause.clear_arbiter());
-    Some(Notes { defaults_are_marked: as_parsed, upsert, target: query.resultRelation as u32 })
+    Some(Notes { defaults, upsert, target: query.resultRelation as u32 })
 }
 
 /// Whether some, and whether all, of the tables that hold a table's rows are ours.
@@ -172,7 +176,7 @@ impl Shards {
 fn finding(root: Root) -> Option<(Rc<Survey>, Finding)> {
     let survey = SURVEYS.borrow().last()?.clone();
     let position = if root.parent().is_none() { survey.findings.len() } else { root.query().tag() };
-    let finding = *survey.findings.get(position.checked_sub(1)?)?;
+    let finding = survey.findings.get(position.checked_sub(1)?)?.clone();
     Some((survey, finding))
 }
 
@@ -207,10 +211,10 @@ pub fn writes_alongside(root: Root) -> bool {
     known.unwrap_or_else(|| root.top().query().hasModifyingCTE)
 }
 
-pub fn defaults_are_marked(root: Root) -> bool {
+pub fn defaults(root: Root) -> Defaults {
     finding(root)
         .and_then(|(_, finding)| finding.notes)
-        .is_some_and(|notes| notes.defaults_are_marked)
+        .map_or(Defaults::Unknown, |notes| notes.defaults)
 }
 
 /// The server of the query's first foreign table. Lowering checks that the others agree.

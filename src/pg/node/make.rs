@@ -1,7 +1,7 @@
 //! Makes nodes, in the current memory context.
 
 use super::*;
-use crate::pg::{List, catalog, datum, handle::Null, memory::allocate, text};
+use crate::pg::{List, datum, handle::Null, memory::allocate};
 
 functions! {
     fn var(index: u32, attnum: i16, type_id: Oid, typmod: i32, collation: Oid) -> Var =
@@ -9,8 +9,6 @@ functions! {
     fn null_like(node: Node) -> Node = makeNullConst(node.type_id(), node.typmod(), node.collation());
     fn bytes_constant(bytes: &[u8]) -> Node =
         makeConst(sys::BYTEAOID, -1, Oid::INVALID, -1, datum::varlena(bytes), false, false);
-    fn text_constant(value: &str) -> Node =
-        makeConst(sys::TEXTOID, -1, catalog::DEFAULT_COLLATION, -1, datum::varlena(&text::encode(value)), false, false);
 }
 
 /// A target list of these expressions.

@@ -1,7 +1,7 @@
 //! A parsed query and its clauses.
 
 use super::*;
-use crate::pg::{List, catalog};
+use crate::pg::List;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RteKind {
@@ -115,33 +115,6 @@ impl Query {
     pub fn set_tag(self, tag: usize) {
         // SAFETY: the planner may change the query that it is given.
         unsafe { (*self.as_ptr()).queryId = tag as _ }
-    }
-
-    pub fn add_junk_column(self, name: &str, expr: Node) {
-        let number = self.targets().iter().map(|entry| entry.resno).max().unwrap_or(0) + 1;
-        // SAFETY: as above.
-        unsafe {
-            let entry = Ref::from_c(call!(makeTargetEntry(expr, number, name, true)));
-            (*self.as_ptr()).targetList = self.targets().with(entry).as_ptr();
-        }
-    }
-
-    /// Adds a text column to a VALUES list, with one cell for each row, and refers to it.
-    pub fn add_values_column(self, index: u32, cells: Vec<Node>) -> Node {
-        let (entry, collation) = (self.entry(index), catalog::DEFAULT_COLLATION);
-        let rows: List<_> =
-            entry.values().iter().zip(cells).map(|(row, cell)| row.with(cell)).collect();
-        // SAFETY: as above. All of the entry's lists grow together.
-        unsafe {
-            let entry = entry.as_ptr();
-            (*entry).values_lists = rows.as_ptr();
-            (*entry).coltypes = call!(lappend_oid((*entry).coltypes, sys::TEXTOID));
-            (*entry).coltypmods = call!(lappend_int((*entry).coltypmods, -1));
-            (*entry).colcollations = call!(lappend_oid((*entry).colcollations, collation));
-            (*(*entry).eref).colnames =
-                call!(lappend((*(*entry).eref).colnames, call!(makeString("defaults"))));
-        }
-        var(index, rows.at(0).len() as i16, sys::TEXTOID, -1, collation).node()
     }
 }
 

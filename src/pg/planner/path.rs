@@ -17,7 +17,6 @@ pub type CustomPath = Ref<sys::CustomPath>;
 
 fields! {
     Path { target = pathtarget: Target }
-    CustomPath { target = path.pathtarget: Target }
 }
 
 #[derive(Clone, Copy)]
@@ -163,6 +162,7 @@ impl CustomPath {
         let (custom_paths, custom_private) = (children.as_ptr(), private_list(private));
         let path = sys::CustomPath {
             path,
+            flags: sys::CUSTOMPATH_SUPPORT_PROJECTION,
             custom_paths,
             custom_private,
             methods: &raw const methods.path,

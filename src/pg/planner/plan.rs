@@ -195,6 +195,7 @@ impl CustomScan {
         };
         allocate(sys::CustomScan {
             scan: sys::Scan { plan, scanrelid: 0 },
+            flags: sys::CUSTOMPATH_SUPPORT_PROJECTION,
             custom_plans: children.as_ptr(),
             custom_exprs: exprs.as_ptr(),
             custom_private: private.as_ptr(),

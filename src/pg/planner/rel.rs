@@ -95,6 +95,11 @@ impl Rel {
         if self.is_member() { self.top_parent_relids() } else { self.relids() }
     }
 
+    /// A placeholder in a partition is still said to be computed at the partition's parent.
+    pub fn own_and_parent_relids(self) -> Bits {
+        self.relids().union(self.top_parent_relids())
+    }
+
     /// Itself, or if it is partitioned, the leaves that may have rows.
     pub fn leaves(self) -> Vec<Self> {
         if self.part_rels.is_null() || self.nparts <= 0 {
