@@ -81,6 +81,12 @@ pub fn rounds_to_typmod(id: Oid) -> bool {
     [NUMERIC, INTERVAL, TIMESTAMPTZ, sys::TIMESTAMPOID, sys::TIMEOID, sys::TIMETZOID].contains(&id)
 }
 
+/// Whether a `numeric` modifier's scale is negative, or greater than its precision.
+pub fn has_unusual_scale(typmod: i32) -> bool {
+    let packed = typmod - sys::VARHDRSZ as i32;
+    packed >= 0 && packed & 0x7FF > packed >> 16
+}
+
 /// As a cast would spell it. With no modifier, `character` is `bpchar` and not `character(1)`.
 pub fn format(id: Oid, typmod: i32, qualify: bool) -> String {
     let flags =

@@ -29,6 +29,15 @@ pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
     let values = values
         .filter(|_| query.commandType == CmdType::CMD_INSERT)
         .map(|position| position as u32 + 1);
+    // In an INSERT, a DEFAULT with no local default leaves no entry at all.
+    let mut absent = Vec::new();
+    if query.commandType == CmdType::CMD_INSERT {
+        absent.extend(
+            (1..=relation::open(target.relid).descriptor().natts as i16)
+                .filter(|attnum| matters(*attnum)),
+        );
+        absent.retain(|attnum| entries.iter().all(|entry| entry.resno != *attnum));
+    }
     let list = |row: Option<crate::pg::List<Node>>| {
         let given = |entry: &TargetEntry| match (entry.expr().cast::<Var>(), row) {
             (Some(var), Some(row)) if Some(var.varno as u32) == values => {
@@ -37,7 +46,7 @@ pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
             _ => entry.expr(),
         };
         let defaulted = entries.iter().filter(|entry| is_default(entry.resno, given(entry)));
-        defaulted.map(|entry| entry.resno).collect::<Vec<_>>()
+        defaulted.map(|entry| entry.resno).chain(absent.iter().copied()).collect::<Vec<_>>()
     };
     let by_row = values.map(|index| query.entry(index).values().iter().map(|row| list(Some(row))));
     let mut lists: Vec<_> = by_row.map_or_else(|| vec![list(None)], Iterator::collect);

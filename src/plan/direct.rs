@@ -97,6 +97,15 @@ impl Target {
         let said_default = match survey::defaults(self.root) {
             Defaults::Always(attnums) if attnums.is_empty() => false,
             Defaults::Unknown => assigned.iter().any(may_be_default),
+            // A column that an INSERT gives no value at all is simply left out of it.
+            Defaults::Always(attnums) if operation == CmdType::CMD_INSERT => {
+                let has_values =
+                    self.root.query().entries().iter().any(|entry| entry.kind() == RteKind::Values);
+                let is_filled = |attnum: &i16| {
+                    has_values || foreign.column(*attnum).is_some_and(|c| c.local.has_default)
+                };
+                attnums.iter().any(is_filled)
+            }
             _ => foreign.columns.iter().any(|column| column.has_remote_default),
         };
         require(!said_default, "a column is set to the remote's default")

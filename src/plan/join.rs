@@ -32,8 +32,11 @@ pub fn kind_of(join: &Join) -> Option<JoinKind> {
 
 pub fn add_join_paths(root: Root, join: Join) -> Result<()> {
     let rel = join.rel;
+    // A side with lateral references has had them lowered as parameters, which nothing would supply.
+    let is_lateral =
+        [rel, join.outer, join.inner].iter().any(|rel| !rel.lateral_relids().is_empty());
     // The remote chooses its own order, so one way to form this relation is enough.
-    if !JOINS.get() || Candidate::of(rel).is_some() || !rel.lateral_relids().is_empty() {
+    if !JOINS.get() || Candidate::of(rel).is_some() || is_lateral {
         return Ok(());
     }
     let (Some(kind), Some(outer), Some(inner)) =

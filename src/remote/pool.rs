@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use super::{Connection, connect, credentials};
 use crate::{
     options::{KEEP_CONNECTIONS, Mapping},
-    pg::{Backend, Error, Result, cache::Change, transaction},
+    pg::{Backend, Error, Result, SqlState, cache::Change, transaction},
 };
 
 static CONNECTIONS: Backend<BTreeMap<u32, Rc<Connection>>> = Backend::new(BTreeMap::new());
@@ -49,9 +49,9 @@ pub fn open_together<'a>(mappings: impl IntoIterator<Item = &'a Rc<Mapping>>) {
     }
 }
 
-/// Only a failure to reach the server is kept: any other depends on the role, and is quick.
+/// Only a failure that any role would meet is kept.
 pub fn remember_failure(mapping: &Mapping, error: Error) {
-    if error.state() == crate::pg::SqlState::UNABLE_TO_CONNECT {
+    if [SqlState::UNABLE_TO_CONNECT, SqlState::FEATURE_NOT_SUPPORTED].contains(&error.state()) {
         UNREACHABLE.borrow_mut().insert(mapping.id.into(), (transaction::statement_start(), error));
     }
 }

@@ -7,10 +7,11 @@ use crate::{
     codec::{self, Encoder},
     options::settings::STABLE_VALUES,
     pg::{
-        Oid,
+        self, Oid,
         catalog::{self, Class},
+        datum,
         memory::Memory,
-        node::{Const, Kind, Node, ParamKind, Step},
+        node::{Const, FuncExpr, Kind, Node, ParamKind, Step},
         text, types,
     },
     query::{Expr, Param},
@@ -72,6 +73,9 @@ impl Lowerer<'_> {
         let base = types::base(node.type_id());
         let is_ascii = function::prints_ascii(base);
         require(is_ascii || self.site.remote.takes_any_string, "the remote's encoding differs")?;
+        if base == types::INTERVAL && pg::MAJOR_VERSION >= 17 {
+            self.site.require_version(17, "an interval that may be infinite")?;
+        }
         let type_name = Some(self.site.type_name(base, -1)?);
         let param = Param { source: Rc::new(Input::Local(node)), type_name };
         Ok(self.typed(Expr::Param(param), base, Derived::None))
@@ -115,9 +119,23 @@ fn may_fail(node: Node) -> bool {
         | Kind::SQLValueFunction
         | Kind::RelabelType(_)
         | Kind::List => false,
+        Kind::FuncExpr(call) if reads_defined_setting(call) => false,
         Kind::FuncExpr(call) => call_may_fail(call.funcid),
         Kind::OpExpr(call) => call_may_fail(catalog::operator_function(call.opno)),
         Kind::CoerceViaIO(cast) => !codec::is_string(cast.resulttype),
         _ => true,
     }
+}
+
+/// A setting that exists now goes on existing for the rest of the session.
+fn reads_defined_setting(call: FuncExpr) -> bool {
+    let name = call
+        .args()
+        .get(0)
+        .and_then(Node::cast::<Const>)
+        .filter(|name| name.consttype == types::TEXT);
+    let name = name.and_then(Const::value).map(|name| datum::with_bytes(name, text::decode));
+    catalog::is_builtin(call.funcid)
+        && catalog::function(call.funcid).name == "current_setting"
+        && name.is_some_and(|name| call.args().len() == 2 || pg::settings::text(&name).is_some())
 }

@@ -17,9 +17,11 @@ impl Lowerer<'_> {
     /// Lowers `node` to be fetched, or passed on by a subquery.
     pub fn value(&mut self, node: Node) -> Lowered<Value> {
         pg::check_stack_depth();
-        self.build(node).or_else(|refusal| match self.can_compute_locally(node) {
-            true => self.parameter(node).or(Err(refusal)),
-            false => Err(refusal),
+        self.build(node).or_else(|refusal| {
+            match !node.is::<Const>() && self.can_compute_locally(node) {
+                true => self.parameter(node).or(Err(refusal)),
+                false => Err(refusal),
+            }
         })
     }
 

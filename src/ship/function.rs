@@ -215,7 +215,7 @@ impl Lowerer<'_> {
         let function = catalog::function(call.funcid);
         self.prefer_local(call.node(), &function)?;
         let name = self.site.function_name(&function)?;
-        let result = self.site.type_name(call.funcresulttype, -1)?;
+        let result = self.site.type_name(call.funcresulttype, call.node().typmod())?;
         let args: Vec<_> = call.args().iter().collect();
         // A cast with more arguments applies a type modifier, and tells an assignment from a cast.
         let is_cast = args.len() == 1

@@ -6,7 +6,7 @@ use super::{Lowered, Site, Table, Value, refuse, require};
 use crate::{
     pg::{
         Bits,
-        node::{PlaceHolderVar, Query, RteKind, Var},
+        node::{Node, PlaceHolderVar, Query, RteKind, Var},
         planner::Root,
     },
     query::{Alias, Expr},
@@ -39,6 +39,8 @@ pub struct Scope {
     pub part: Option<(Root, Bits)>,
     /// For a query that is lowered as it was written.
     pub query: Option<Query>,
+    /// Subqueries that have been lowered. One that is a group key must print alike wherever it stands.
+    pub sublinks: Vec<(Node, Value)>,
     pub common_tables: Vec<(String, Alias, Vec<Value>)>,
 }
 

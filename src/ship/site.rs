@@ -100,6 +100,9 @@ impl Site {
             return refuse(format!("values of type {name} are OIDs, which differ between servers"));
         }
         super::require(!types::is_pseudo(element), "a value has no definite type")?;
+        if base == types::NUMERIC && types::has_unusual_scale(typmod) {
+            self.require_version(15, "a scale below zero or above the precision")?;
+        }
         if types::is_enum(element) {
             let labels = types::enum_labels(element);
             let ours: String =

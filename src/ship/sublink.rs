@@ -11,6 +11,17 @@ use crate::{
 
 impl Lowerer<'_> {
     pub(super) fn sublink(&mut self, link: SubLink) -> Lowered<Value> {
+        if let Some((_, value)) =
+            self.scope().sublinks.iter().find(|(seen, _)| seen.equals(link.node()))
+        {
+            return Ok(value.clone());
+        }
+        let value = self.new_sublink(link)?;
+        self.scope().sublinks.push((link.node(), value.clone()));
+        Ok(value)
+    }
+
+    fn new_sublink(&mut self, link: SubLink) -> Lowered<Value> {
         let (mut query, mut columns) = self.query(link.query())?;
         let subquery = |keyword, query| Expr::Subquery(keyword, Box::new(query));
         match link.subLinkType {
