@@ -35,6 +35,7 @@ callbacks! {
     #[unsafe(no_mangle)]
     fn _PG_init() {
         options::settings::register();
+        pg::shared::reserve();
         pg::hooks::install(pg::hooks::Hooks {
             routine: &fdw::ROUTINE,
             custom_scan: &fdw::LOOKUP_JOIN,

@@ -2,7 +2,14 @@
 
 pub mod analyze;
 mod connections;
+mod drift;
 pub mod import;
+mod import_types;
+mod local;
+mod pass_through;
+mod remote_schema;
+mod stats;
+mod switch;
 mod truncate;
 mod validator;
 

@@ -10,7 +10,7 @@ use super::{RemoteServer, RemoteTable};
 use crate::{
     options::{ForeignTable, Mapping, settings::CATALOG_TTL},
     pg::{Oid, Result, cache::Cache, transaction},
-    remote::{Ticket, pool},
+    remote::{Ticket, drift, pool},
 };
 
 static SERVERS: Cache<u32, RemoteServer> = Cache::new();
@@ -26,7 +26,9 @@ struct Entry {
 impl Entry {
     fn is_fresh(&self) -> bool {
         let ttl = Duration::from_secs(CATALOG_TTL.get() as u64);
-        self.table.is_some() && self.fetched.elapsed() < ttl
+        self.table.is_some()
+            && self.fetched.elapsed() < ttl
+            && !drift::is_suspected_since(self.fetched)
             || self.statement == transaction::statement_start()
     }
 }

@@ -93,6 +93,12 @@ impl Decoder {
         Ok(columns.map(|columns| Self { columns, whereabouts: Whereabouts::new(describe) }))
     }
 
+    /// For the error of a value that does not suit its local type.
+    pub fn with_hint(mut self, hint: Option<&'static str>) -> Self {
+        self.whereabouts.set_hint(hint);
+        self
+    }
+
     /// Whether a column has a type that it would not have been fetched in binary with.
     pub fn converts(&self) -> bool {
         self.columns.iter().any(|(reading, _)| matches!(reading, Reading::Converted(..)))

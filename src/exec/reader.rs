@@ -7,7 +7,7 @@ use crate::{
     codec::{Cells, Cursor, Decoder, Target},
     pg::{Datum, Oid, Result, executor::Slot, memory::Memory},
     plan::private::Fetched,
-    remote::Ticket,
+    remote::{Ticket, drift},
     ship::REMOTE_TABLE_OID,
 };
 
@@ -15,6 +15,8 @@ pub struct Reader {
     pub columns: Rc<[Fetched]>,
     pub binary: bool,
     pub rows: Cells,
+    /// For the error of a value that does not suit its local type.
+    pub hint: Option<&'static str>,
     position: Cursor,
     /// It holds for as long as the remote sends these types.
     decoder: Option<(Vec<Oid>, Decoder)>,
@@ -28,6 +30,7 @@ impl Reader {
             columns: columns.into(),
             binary,
             rows: Cells::default(),
+            hint: Some(drift::HINT),
             position: Cursor::default(),
             decoder: None,
             memory,
@@ -72,7 +75,7 @@ impl Reader {
         if self.binary && decoder.as_ref().is_none_or(Decoder::converts) {
             catalog::forget(ticket.connection.mapping.id);
         }
-        self.decoder = decoder.map(|decoder| (types, decoder));
+        self.decoder = decoder.map(|decoder| (types, decoder.with_hint(self.hint)));
         Ok(self.decoder.is_some())
     }
 

@@ -7,7 +7,7 @@ mod validate;
 
 pub use declared::*;
 pub use objects::{Column, ForeignTable, Mapping, Server};
-pub use validate::{is_connection_keyword, validate};
+pub use validate::{is_connection_keyword, is_known, is_known_to_stock, validate};
 
 use crate::pg;
 

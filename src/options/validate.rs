@@ -34,9 +34,19 @@ fn names_at(place: Place) -> impl Iterator<Item = &'static str> {
     ours.map(|option| option.name).chain(libpq.map(|(name, _)| name.as_str()))
 }
 
+pub fn is_known(name: &str, place: Place) -> bool {
+    names_at(place).any(|known| known == name)
+}
+
+/// Whether this server's postgres_fdw has an option that we have. It shares our libpq.
+pub fn is_known_to_stock(name: &str) -> bool {
+    let declared = ALL.iter().find(|option| option.name == name);
+    declared.is_none_or(|option| option.stock_since.is_some_and(|since| since <= pg::MAJOR_VERSION))
+}
+
 pub fn validate(options: &Options, place: Place) -> Result<()> {
     for (name, value) in &options.0 {
-        if !names_at(place).any(|known| known == name) {
+        if !is_known(name, place) {
             return Err(unknown_option(name, place));
         }
         if let Some(option) = ALL.iter().find(|option| option.name == name) {
@@ -62,7 +72,7 @@ fn unknown_option(name: &str, place: Place) -> Error {
         (Place::Column, "a column"),
         (Place::Import, "IMPORT FOREIGN SCHEMA"),
     ];
-    if let Some((_, home)) = homes.iter().find(|(at, _)| names_at(*at).any(|known| known == name)) {
+    if let Some((_, home)) = homes.iter().find(|(at, _)| is_known(name, *at)) {
         error.hint(format!("That option belongs on {home}."))
     } else if let Some(nearest) = nearest(name, names_at(place)) {
         error.hint(format!("Perhaps you meant the option \"{nearest}\"."))

@@ -25,6 +25,7 @@ functions! {
     fn column_options(table: Oid, attnum: i16) -> List<DefElem> = GetForeignColumnOptions(table, attnum);
     fn stored_options(array: Datum) -> List<DefElem> = untransformRelOptions(array);
     fn relation_name(id: Oid) -> String = get_rel_name(id);
+    fn database_name(id: Oid) -> Option<String> = get_database_name(id);
     fn role_name(id: Oid) -> Option<String> = GetUserNameFromId(id, true);
     fn current_user() -> Oid = GetUserId();
     fn is_superuser(role: Oid) -> bool = superuser_arg(role);
@@ -90,8 +91,7 @@ impl Drop for Row {
 }
 
 pub fn database_field(name: &str) -> Option<String> {
-    // SAFETY: it is set once, before the backend runs a query.
-    Row::of(Id::DATABASEOID, unsafe { sys::MyDatabaseId }).field(sys::DatabaseRelationId, name)
+    Row::of(Id::DATABASEOID, super::session::database()).field(sys::DatabaseRelationId, name)
 }
 
 pub fn collation_field(collation: Oid, name: &str) -> Option<String> {
@@ -115,11 +115,19 @@ pub fn mapped_role(mapping: Oid) -> Option<Oid> {
 pub fn is_our_server(server: Oid) -> bool {
     static CACHE: Cache<u32, bool> = Cache::new();
     *CACHE.get_or_build(server.into(), None, || {
-        // SAFETY: a server's wrapper exists.
-        let handler =
-            unsafe { (*call!(GetForeignDataWrapper(foreign_server(server).fdwid))).fdwhandler };
-        handler != Oid::INVALID && function(handler).name == "postgres_fdw_rs_handler"
+        handler_of(server).is_some_and(|handler| handler.name == "postgres_fdw_rs_handler")
     })
+}
+
+pub fn handler_of(server: Oid) -> Option<Function> {
+    // SAFETY: a server's wrapper exists.
+    let handler =
+        unsafe { (*call!(GetForeignDataWrapper(foreign_server(server).fdwid))).fdwhandler };
+    (handler != Oid::INVALID).then(|| function(handler))
+}
+
+pub fn is_foreign_table(id: Oid) -> bool {
+    Row::find(Id::FOREIGNTABLEREL, &[id.into()]).is_some()
 }
 
 pub fn is_our_table(id: Oid) -> bool {
@@ -132,6 +140,10 @@ pub fn is_our_table(id: Oid) -> bool {
 pub fn relation_schema(id: Oid) -> String {
     // SAFETY: any OID may be looked up.
     schema_name(unsafe { call!(get_rel_namespace(id)) })
+}
+
+pub fn qualified_relation_name(id: Oid) -> String {
+    quote_qualified(&relation_schema(id), &relation_name(id))
 }
 
 pub fn is_partitioned(id: Oid) -> bool {

@@ -6,11 +6,29 @@ use pgrx::pg_sys as sys;
 
 use super::{
     Datum, Oid, Ref, datum,
+    executor::Slot,
     handle::{FromC, ToC},
+    relation::Descriptor,
     text,
 };
 
 pub type Call = Ref<sys::FunctionCallInfoBaseData>;
+
+/// The rows that a function returns. They spill to disk beyond `work_mem`.
+pub struct ResultSet(Ref<sys::ReturnSetInfo>);
+
+impl ResultSet {
+    pub fn descriptor(&self) -> Descriptor {
+        // SAFETY: it was set along with the store.
+        unsafe { Ref::from_c(self.0.setDesc) }
+    }
+
+    /// The slot must have this set's descriptor.
+    pub fn push(&self, row: Slot) {
+        // SAFETY: the store is live, and copies the row.
+        unsafe { call!(tuplestore_puttupleslot(self.0.setResult, row)) }
+    }
+}
 
 /// Exports functions for `LANGUAGE c`. Each body gets a [`Call`] and gives a `Result<Datum>`.
 #[macro_export]
@@ -51,12 +69,20 @@ impl Call {
         datum::with_bytes(self.argument(index), text::decode)
     }
 
-    /// Returns a set of rows, given as the text of their columns.
-    pub fn return_rows(self, rows: impl IntoIterator<Item = Vec<Option<String>>>) -> Datum {
-        // SAFETY: this raises unless a set is expected, and each row is checked to fit it.
+    /// Raises an error unless the caller expects a set of rows.
+    pub fn result_set(self) -> ResultSet {
+        // SAFETY: the function checks `resultinfo`, and fills it in.
         unsafe {
             call!(InitMaterializedSRF(self, 0));
-            let result = Ref::<sys::ReturnSetInfo>::from_c(self.resultinfo);
+            ResultSet(Ref::from_c(self.resultinfo))
+        }
+    }
+
+    /// Returns a set of rows, given as the text of their columns.
+    pub fn return_rows(self, rows: impl IntoIterator<Item = Vec<Option<String>>>) -> Datum {
+        let ResultSet(result) = self.result_set();
+        // SAFETY: each row is checked to fit the set.
+        unsafe {
             let input = call!(TupleDescGetAttInMetadata(result.setDesc));
             for row in rows {
                 assert_eq!(

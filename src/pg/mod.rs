@@ -9,6 +9,7 @@
 #[macro_use]
 mod macros;
 
+pub mod alter;
 pub mod cache;
 pub mod catalog;
 pub mod datum;
@@ -24,9 +25,12 @@ mod list;
 pub mod memory;
 pub mod node;
 pub mod planner;
+pub mod privilege;
 pub mod relation;
 pub mod session;
 pub mod settings;
+pub mod shared;
+pub mod spi;
 pub mod spool;
 pub mod statistics;
 pub mod text;

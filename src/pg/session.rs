@@ -4,10 +4,15 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys as sys;
 
-use super::catalog;
+use super::{Oid, catalog};
 
 functions! {
     fn database_encoding() -> String = GetDatabaseEncodingName();
+}
+
+pub fn database() -> Oid {
+    // SAFETY: it is set once, before the backend runs a query.
+    unsafe { sys::MyDatabaseId }
 }
 
 pub fn database_name() -> String {

@@ -18,7 +18,6 @@ pub type HeapTuple = Ref<sys::HeapTupleData>;
 fields! {
     ImportForeignSchemaStmt {
         remote_schema: String,
-        local_schema: String,
         options: List<DefElem>,
         listed = table_list: List<Ref<sys::RangeVar>>,
     }
@@ -26,10 +25,16 @@ fields! {
 }
 
 impl Import {
-    /// The tables named by LIMIT TO. PostgreSQL applies EXCEPT by itself.
+    /// The tables named by LIMIT TO.
     pub fn only(self) -> Option<Vec<String>> {
         let is_limited = self.list_type == sys::ImportForeignSchemaType::FDW_IMPORT_SCHEMA_LIMIT_TO;
         is_limited.then(|| self.listed().iter().map(|table| table.name()).collect())
+    }
+
+    /// Whether LIMIT TO or EXCEPT lets the table in.
+    pub fn includes(self, table: &str) -> bool {
+        // SAFETY: the statement is live.
+        unsafe { call!(IsImportableForeignTable(table, self)) }
     }
 }
 

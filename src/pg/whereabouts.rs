@@ -6,9 +6,17 @@ use std::{
     marker::PhantomData,
 };
 
-use pgrx::pg_sys as sys;
+use pgrx::pg_sys::{self as sys, errcodes::PgSqlErrorCode};
 
 use super::text;
+
+/// Input functions raise these without a hint of their own, which ours would replace.
+const MISFITS: [PgSqlErrorCode; 4] = [
+    PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION,
+    PgSqlErrorCode::ERRCODE_INVALID_DATETIME_FORMAT,
+    PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+    PgSqlErrorCode::ERRCODE_STRING_DATA_RIGHT_TRUNCATION,
+];
 
 pub struct Whereabouts(Box<Frame>);
 
@@ -16,6 +24,7 @@ struct Frame {
     callback: sys::ErrorContextCallback,
     position: Cell<usize>,
     describe: Box<dyn Fn(usize) -> String>,
+    hint: Option<&'static str>,
 }
 
 /// Keeps the frame on PostgreSQL's stack of contexts.
@@ -27,7 +36,13 @@ impl Whereabouts {
             callback: Default::default(),
             position: Cell::new(0),
             describe: Box::new(describe),
+            hint: None,
         }))
+    }
+
+    /// Gives a hint to errors that say that a value does not suit its type.
+    pub fn set_hint(&mut self, hint: Option<&'static str>) {
+        self.0.hint = hint;
     }
 
     #[inline]
@@ -65,6 +80,7 @@ impl Drop for Entered<'_> {
 unsafe extern "C-unwind" fn report(frame: *mut c_void) {
     unsafe extern "C-unwind" {
         fn errcontext_msg(format: *const c_char, ...) -> c_int;
+        fn errhint(format: *const c_char, ...) -> c_int;
     }
     // SAFETY: the argument is an entered frame, and an error is being reported.
     unsafe {
@@ -73,5 +89,10 @@ unsafe extern "C-unwind" fn report(frame: *mut c_void) {
             c"%s".as_ptr(),
             text::to_c_string(&(frame.describe)(frame.position.get())).as_ptr(),
         );
+        let raised = call!(geterrcode());
+        let is_misfit = MISFITS.iter().any(|code| *code as c_int == raised);
+        if let Some(hint) = frame.hint.filter(|_| is_misfit) {
+            errhint(c"%s".as_ptr(), text::to_c_string(hint).as_ptr());
+        }
     }
 }

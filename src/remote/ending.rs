@@ -80,6 +80,9 @@ impl Connection {
 
     /// Sends COMMIT, ROLLBACK or PREPARE TRANSACTION.
     pub fn end_transaction(self: &Rc<Self>, sql: &str) -> Result<Ticket> {
+        if sql != "ROLLBACK" {
+            self.discard_leftovers();
+        }
         self.state().transaction = None;
         let ticket = self.submit_alone(Request::new(Effect::None, sql))?;
         self.state().link()?.was_cached = true;

@@ -12,14 +12,17 @@ mod counters;
 mod credentials;
 mod cursor;
 mod diagnostics;
+pub mod drift;
 mod ending;
 mod inbox;
 pub mod order;
 pub mod pool;
 mod queue;
 mod request;
+pub mod stats;
 mod ticket;
 mod transaction;
+mod verbatim;
 pub mod wait;
 
 pub use connection::Connection;

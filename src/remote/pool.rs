@@ -84,8 +84,13 @@ pub fn in_transaction() -> Vec<Rc<Connection>> {
     connections.values().filter(|connection| connection.in_transaction()).cloned().collect()
 }
 
+pub(super) fn publish_counters() {
+    CONNECTIONS.borrow().values().for_each(|connection| connection.publish_counters());
+}
+
 /// Closes those that are not to be kept, once the local transaction has ended.
 pub fn tidy() {
+    publish_counters();
     UNREACHABLE.borrow_mut().clear();
     CONNECTIONS.borrow_mut().retain(|_, connection| {
         !is_spent(connection) && connection.mapping.options.flag(KEEP_CONNECTIONS)

@@ -15,7 +15,7 @@ use std::{
 };
 
 use super::{
-    Meter, Request, diagnostics,
+    Meter, Request, diagnostics, drift,
     inbox::{Completion, Inbox},
 };
 use crate::{
@@ -267,6 +267,8 @@ impl Queue {
             return cause.clone();
         }
         self.count(&entry.request, |counters| counters.errors += 1);
+        let is_generated = entry.role == Role::Work && !entry.request.is_verbatim;
+        let error = if is_generated { drift::diagnose(error) } else { error };
         let sql = entry.request.on_behalf_of.as_ref().unwrap_or(&entry.request.sql);
         error.context(&format!("remote SQL command: {}", diagnostics::abridged(sql)))
     }

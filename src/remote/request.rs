@@ -26,6 +26,8 @@ pub struct Request {
     pub effect: Effect,
     pub binary: bool,
     pub needs_local_zone: bool,
+    /// A user wrote it.
+    pub is_verbatim: bool,
     /// The SQL that an error should name, if that is not `sql`.
     pub on_behalf_of: Option<Rc<str>>,
     /// The reply is still wanted after a rollback of any later subtransaction.
@@ -43,6 +45,7 @@ impl Request {
             effect,
             binary: false,
             needs_local_zone: false,
+            is_verbatim: false,
             on_behalf_of: None,
             owner: transaction::current_subtransaction(),
             statement: 0,

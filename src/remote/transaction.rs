@@ -54,6 +54,8 @@ pub struct Transaction {
     pub savepoints: Vec<Savepoint>,
     pub cursors: Vec<OpenCursor>,
     pub wrote: bool,
+    /// A user's own statement may have left something in the session.
+    pub ran_verbatim: bool,
     /// Something has been read that may have written, and no probe has gone out behind it.
     pub unprobed: bool,
     pub probe: Option<Rc<RefCell<Inbox>>>,

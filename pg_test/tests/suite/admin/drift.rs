@@ -70,3 +70,10 @@ fn refresh_needs_an_owner_a_foreign_table_and_a_remote_one() {
     pair.remote.run("DROP TABLE plants");
     pair.local.error(REFRESH).mentions("plants");
 }
+
+#[test]
+fn a_value_that_no_longer_fits_hints_at_drift() {
+    let Pair { local, remote, .. } = &Pair::new(PLANTS);
+    remote.run("ALTER TABLE plants ALTER height TYPE text USING 'tall'");
+    assert_has(&local.fails_with("22P02", "TABLE plants").hint, "postgres_fdw_rs_drift");
+}

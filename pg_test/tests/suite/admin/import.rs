@@ -92,3 +92,26 @@ fn import_types_creates_what_the_tables_need_once() {
     assert_eq!(local.value("SELECT to_regtype('spare')"), "NULL");
     local.fails_with("23514", "SELECT 14::pips");
 }
+
+#[test]
+fn import_types_copies_a_domain_whole_and_heeds_except() {
+    let Pair { local, remote, .. } = &Pair::new("");
+    remote.run(
+        r#"CREATE SCHEMA "Ki nds";
+           CREATE TYPE "Ki nds".size AS ENUM ('s', 'm');
+           CREATE DOMAIN "Ki nds".code AS text COLLATE "POSIX" NOT NULL
+               CHECK (VALUE::"Ki nds".size < 'm');
+           CREATE DOMAIN codes AS "Ki nds".code[];
+           CREATE TYPE spare AS (n int);
+           CREATE TABLE wanted (codes codes);
+           CREATE TABLE unwanted (spare spare)"#,
+    );
+    local.run(
+        "IMPORT FOREIGN SCHEMA public EXCEPT (unwanted) FROM SERVER far INTO public
+         OPTIONS (import_types 'true')",
+    );
+    assert_eq!(local.value("SELECT to_regtype('spare')"), "NULL");
+    assert_eq!(local.value("SELECT pg_collation_for(('{s}'::codes)[1])"), "\"POSIX\"");
+    local.fails_with("23514", "SELECT '{m}'::codes");
+    local.fails_with("23502", "SELECT '{NULL}'::codes");
+}

@@ -95,3 +95,53 @@ fn a_caller_needs_execute_and_usage_and_a_mapping() {
         }
     }
 }
+
+#[test]
+fn commands_that_would_disturb_the_session_are_refused() {
+    let Pair { local, .. } = &Pair::new(TALLY);
+    each(
+        [
+            "; COMMIT",
+            "-- note\rrollback",
+            "/* a /* nested */ comment */ PREPARE TRANSACTION 'x'",
+            "COPY public.tally TO STDOUT",
+            "DISCARD ALL",
+            "CLOSE ALL",
+            "SET TRANSACTION READ WRITE",
+        ],
+        |sql| _ = local.fails_with("0A000", &execute(sql)),
+    );
+    local.fails_with("42601", &execute("/* nothing */"));
+    assert_eq!(local.int(&execute("SET /* all */ CONSTRAINTS ALL IMMEDIATE")), 0);
+    local.fails_with("25006", &format!("BEGIN READ ONLY; {}", execute("DELETE FROM public.tally")));
+}
+
+#[test]
+fn nothing_is_left_in_the_remote_session() {
+    let Pair { local, .. } = &Pair::new("");
+    let session = query(
+        "SELECT pg_backend_pid(), current_user, current_setting('work_mem'),
+                to_regclass('pg_temp.scrap'), (SELECT count(*) FROM pg_cursors WHERE is_holdable),
+                (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())",
+        "pid int, role text, work_mem text, scrap text, cursors int, locks int",
+    );
+    let before = local.value(&session);
+    local.run(&execute(
+        "DO $$ BEGIN
+             CREATE TEMP TABLE scrap ();
+             EXECUTE 'DECLARE held CURSOR WITH HOLD FOR SELECT 1';
+             PERFORM pg_advisory_lock(1);
+             SET work_mem = '77MB';
+             SET ROLE pg_monitor;
+         END $$",
+    ));
+    assert_eq!(local.value(&session), before);
+}
+
+#[test]
+fn errors_do_not_hint_at_drift() {
+    let Pair { local, .. } = &Pair::new("");
+    assert_eq!(local.fails_with("42703", &query("SELECT absent", "n int")).hint, "");
+    assert_eq!(local.fails_with("22P02", &query("SELECT 'x'", "n int")).hint, "");
+    local.fails_with("42804", &query("SELECT 1, 2 WHERE false", "n int"));
+}

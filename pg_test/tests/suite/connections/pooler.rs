@@ -46,5 +46,8 @@ fn nothing_is_left_for_the_next_client() {
     let before = neighbour.rows(state);
     twin.local.run("SET lock_timeout = '30s'; SET TimeZone = 'Asia/Tokyo'");
     work(&twin, 1);
+    twin.local.run(
+        "SELECT postgres_fdw_rs_execute('far', $$SELECT set_config('work_mem', '77MB', false)$$)",
+    );
     assert_eq!(neighbour.rows(state), before);
 }

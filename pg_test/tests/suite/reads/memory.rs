@@ -60,3 +60,16 @@ fn statements_leave_nothing_behind_whether_they_succeed_or_fail() {
     assert!(later.memory - warm.memory < 4 * MB, "{warm:?} became {later:?}");
     assert!(later.descriptors <= warm.descriptors + 4, "{warm:?} became {later:?}");
 }
+
+#[test]
+fn a_pass_through_query_does_not_hold_its_rows() {
+    let query = |rows| {
+        format!(
+            "SELECT count(body) FROM postgres_fdw_rs_query(
+                 'far', $$SELECT repeat('t', 1000) FROM generate_series(1, {rows})$$
+             ) AS result (body text)"
+        )
+    };
+    let growth = growth(&Pair::new(""), &query(15000), &query(150000));
+    assert!(growth < 24 * MB, "the peak rose by {growth} kB");
+}

@@ -1,0 +1,67 @@
+//! Runs the caller's own SQL in the remote transaction.
+
+use crate::{
+    codec::Cells,
+    exec::Reader,
+    options::Mapping,
+    pg::{
+        Datum, Error, Result, SqlState, catalog, function::Call, memory::Memory, privilege,
+        relation::Attribute, utility,
+    },
+    plan::private::Fetched,
+    remote::{Ticket, pool},
+};
+
+sql_functions! {
+    fn postgres_fdw_rs_query(call) {
+        let result = call.result_set();
+        let columns = result.descriptor().attributes().iter().map(fetched).collect();
+        let mut reader = Reader::new(columns, false, Memory::current());
+        reader.hint = None;
+        let (ticket, row_memory) = (submit(call)?, Memory::current().child());
+        utility::with_slot(result.descriptor(), |slot| {
+            loop {
+                let has_more = reader.refill(&ticket)?;
+                // Even a result without rows must have the right columns.
+                reader.bind(&ticket)?;
+                if !has_more {
+                    return Ok(Datum::null());
+                }
+                while reader.has_row() {
+                    row_memory.run(|| reader.read(slot, false));
+                    result.push(slot);
+                    row_memory.reset();
+                }
+            }
+        })
+    }
+
+    fn postgres_fdw_rs_execute(call) {
+        let (ticket, mut unwanted) = (submit(call)?, Cells::default());
+        while ticket.next_rows(&mut unwanted)? {}
+        Ok(Datum::from(ticket.finish()?.count()))
+    }
+}
+
+fn submit(call: Call) -> Result<Ticket> {
+    let name = call.text(0);
+    let server = catalog::server_named(&name);
+    privilege::require_server_usage(server);
+    if !catalog::is_our_server(server) {
+        let message = format!("server \"{name}\" does not use postgres_fdw_rs");
+        return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+    }
+    pool::get(&Mapping::get(catalog::current_user(), server))?.submit_verbatim(&call.text(1))
+}
+
+fn fetched(column: &Attribute) -> Fetched {
+    Fetched {
+        attnum: column.number,
+        is_returned: false,
+        type_id: column.type_id.into(),
+        typmod: column.typmod,
+        is_derived: false,
+        state: None,
+        description: format!("column \"{}\" of the remote query's result", column.name),
+    }
+}

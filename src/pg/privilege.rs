@@ -1,0 +1,57 @@
+//! Checks of the current user's privileges, which raise PostgreSQL's own errors.
+
+use pgrx::pg_sys::{self as sys, AclResult, ObjectType};
+
+use super::{Oid, catalog, handle::FromC};
+
+const USAGE: sys::AclMode = sys::ACL_USAGE as sys::AclMode;
+
+fn require(result: AclResult::Type, kind: ObjectType::Type, name: &str) {
+    // SAFETY: this only raises, unless the result is ACLCHECK_OK.
+    unsafe { call!(aclcheck_error(result, kind, name)) }
+}
+
+fn ownership(owner: Oid) -> AclResult::Type {
+    // SAFETY: any roles may be compared.
+    match unsafe { call!(has_privs_of_role(catalog::current_user(), owner)) } {
+        true => AclResult::ACLCHECK_OK,
+        false => AclResult::ACLCHECK_NOT_OWNER,
+    }
+}
+
+pub fn require_server_owner(id: Oid) {
+    let server = catalog::foreign_server(id);
+    require(ownership(server.owner), ObjectType::OBJECT_FOREIGN_SERVER, &server.name());
+}
+
+pub fn require_table_owner(id: Oid) {
+    let row = catalog::Row::of(sys::SysCacheIdentifier::RELOID, id);
+    // SAFETY: that is this cache's form.
+    let owner = unsafe { row.form::<sys::FormData_pg_class>() }.relowner;
+    require(ownership(owner), ObjectType::OBJECT_FOREIGN_TABLE, &catalog::relation_name(id));
+}
+
+pub fn require_server_usage(id: Oid) {
+    let role = catalog::current_user();
+    // SAFETY: any OID may be looked up.
+    let result = unsafe {
+        cfg_select! {
+            feature = "pg15" => { call!(pg_foreign_server_aclcheck(id, role, USAGE)) }
+            _ => { call!(object_aclcheck(sys::ForeignServerRelationId, id, role, USAGE)) }
+        }
+    };
+    require(result, ObjectType::OBJECT_FOREIGN_SERVER, &catalog::foreign_server(id).name());
+}
+
+pub fn require_wrapper_usage(id: Oid) {
+    let role = catalog::current_user();
+    // SAFETY: any OID may be looked up, and a wrapper that is found has a name.
+    unsafe {
+        let result = cfg_select! {
+            feature = "pg15" => { call!(pg_foreign_data_wrapper_aclcheck(id, role, USAGE)) }
+            _ => { call!(object_aclcheck(sys::ForeignDataWrapperRelationId, id, role, USAGE)) }
+        };
+        let name = String::from_c((*call!(GetForeignDataWrapper(id))).fdwname);
+        require(result, ObjectType::OBJECT_FDW, &name);
+    }
+}

@@ -1,0 +1,123 @@
+//! The running totals of each server, in a hash table that takes no lock.
+//!
+//! A connection counts by itself, and adds to the totals when a transaction ends or it closes.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use super::{Connection, Counters, pool};
+use crate::pg::{Oid, session, shared, text};
+
+const FIGURES: usize = 6;
+const NAME_WORDS: usize = 8;
+
+/// A key, which is zero while the slot is free, then the figures, then the server's name.
+struct Slot(&'static [AtomicU64; 1 + FIGURES + NAME_WORDS]);
+
+pub struct Totals {
+    pub database: Oid,
+    pub server: Oid,
+    /// When it was last used, in its own database's encoding.
+    pub server_name: Vec<u8>,
+    pub counters: Counters,
+}
+
+impl Slot {
+    /// Every slot, beginning at a place that depends on `key`.
+    fn all_from(key: u64) -> impl Iterator<Item = Self> {
+        let (slots, _) = shared::words().as_chunks();
+        let (before, after) = slots.split_at((key % slots.len() as u64) as usize);
+        after.iter().chain(before).map(Self)
+    }
+
+    fn key(&self) -> u64 {
+        self.0[0].load(Relaxed)
+    }
+
+    fn claim(&self, key: u64) -> bool {
+        if self.key() == 0 {
+            _ = self.0[0].compare_exchange(0, key, Relaxed, Relaxed);
+        }
+        self.key() == key
+    }
+
+    fn figures(&self) -> &[AtomicU64] {
+        &self.0[1..=FIGURES]
+    }
+
+    fn name(&self) -> &[AtomicU64] {
+        &self.0[1 + FIGURES..]
+    }
+
+    fn add(&self, counters: Counters, name: &[u8]) {
+        let Counters { round_trips, rows, bytes_received, bytes_sent, waited, errors } = counters;
+        let amounts =
+            [round_trips, rows, bytes_received, bytes_sent, waited.as_micros() as u64, errors];
+        for (figure, amount) in self.figures().iter().zip(amounts) {
+            figure.fetch_add(amount, Relaxed);
+        }
+        let mut bytes = name.iter().copied();
+        for word in self.name() {
+            word.store(u64::from_ne_bytes([(); 8].map(|()| bytes.next().unwrap_or(0))), Relaxed);
+        }
+    }
+
+    fn read_into(&self, totals: &mut Totals) {
+        let [round_trips, rows, bytes_received, bytes_sent, microseconds, errors] =
+            std::array::from_fn(|index| self.figures()[index].load(Relaxed));
+        let sum = &mut totals.counters;
+        sum.round_trips += round_trips;
+        sum.rows += rows;
+        sum.bytes_received += bytes_received;
+        sum.bytes_sent += bytes_sent;
+        sum.waited += std::time::Duration::from_micros(microseconds);
+        sum.errors += errors;
+        let name = self.name().iter().flat_map(|word| word.load(Relaxed).to_ne_bytes());
+        totals.server_name = name.take_while(|byte| *byte != 0).collect();
+    }
+}
+
+impl Connection {
+    /// Moves what has been counted into the totals. It is lost if the table is full.
+    pub(super) fn publish_counters(&self) {
+        let (counters, server) = (self.meter.take(), &self.mapping.server);
+        if counters == Counters::default() {
+            return;
+        }
+        let [database, id] = [session::database(), server.id].map(|id| u64::from(u32::from(id)));
+        let key = database << 32 | id;
+        if let Some(slot) = Slot::all_from(key).find(|slot| slot.claim(key)) {
+            slot.add(counters, &text::encode(&server.name));
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.publish_counters();
+    }
+}
+
+pub fn read() -> Vec<Totals> {
+    pool::publish_counters();
+    // A key that is claimed during a reset can end up with two slots.
+    let mut all = BTreeMap::new();
+    for (key, slot) in Slot::all_from(0).map(|slot| (slot.key(), slot)).filter(|(key, _)| *key != 0)
+    {
+        slot.read_into(all.entry(key).or_insert_with(|| Totals {
+            database: ((key >> 32) as u32).into(),
+            server: (key as u32).into(),
+            server_name: Vec::new(),
+            counters: Counters::default(),
+        }));
+    }
+    all.into_values().collect()
+}
+
+pub fn reset() {
+    pool::publish_counters();
+    // Backwards, so that a slot is empty before it is free.
+    shared::words().iter().rev().for_each(|word| word.store(0, Relaxed));
+}
