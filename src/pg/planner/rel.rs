@@ -57,8 +57,12 @@ impl Rel {
     pub fn set_private(self, value: Rc<dyn Any>) {
         // SAFETY: the value is put in the relation's own memory, which for GEQO is short-lived.
         unsafe {
-            (*self.as_ptr()).fdw_private =
-                Memory::from_c(call!(GetMemoryChunkContext(self))).attach(value).to_c()
+            let memory = cfg_select! {
+                // An inline function there, which has no symbol.
+                feature = "pg15" => { sys::GetMemoryChunkContext(self.as_ptr().cast()) }
+                _ => { call!(GetMemoryChunkContext(self)) }
+            };
+            (*self.as_ptr()).fdw_private = Memory::from_c(memory).attach(value).to_c()
         }
     }
 
