@@ -249,7 +249,8 @@ impl Queue {
                 return Err(Failure(text::encode(&error.0.message).into()));
             }
             (Err(error), _) => _ = self.failure.get_or_insert_with(|| error.clone()),
-            (Ok(_), Role::Recovery) => self.failure = None,
+            // A COMMIT that fails ends the transaction too, and no ROLLBACK follows it.
+            (Ok(_), Role::Recovery | Role::Begin) => self.failure = None,
             (Ok(_), _) => {}
         }
         log_duration(entry);
