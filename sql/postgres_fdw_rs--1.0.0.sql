@@ -67,3 +67,34 @@ CREATE FUNCTION postgres_fdw_rs_stats_reset() RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
 
 REVOKE ALL ON FUNCTION postgres_fdw_rs_stats_reset FROM PUBLIC;
+
+-- Atomic commit
+
+-- The library reads and writes it directly, so it must have no index and no other column.
+CREATE TABLE postgres_fdw_rs_decisions (gid text NOT NULL, server oid NOT NULL) USING heap;
+
+CREATE FUNCTION postgres_fdw_rs_resolve() RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+
+CREATE FUNCTION postgres_fdw_rs_list_in_doubt(OUT server_name text, OUT gid text, OUT decision text)
+    RETURNS SETOF record
+    AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+
+CREATE VIEW postgres_fdw_rs_in_doubt AS SELECT * FROM postgres_fdw_rs_list_in_doubt();
+
+REVOKE ALL ON FUNCTION postgres_fdw_rs_resolve(), postgres_fdw_rs_list_in_doubt() FROM PUBLIC;
+
+-- Default privileges may have granted the table to anybody, and a row in it is an order to commit.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE acl.grantee WHEN 0::oid THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl) acl
+        WHERE oid = 'postgres_fdw_rs_decisions'::regclass::oid AND acl.grantee <> relowner
+    LOOP
+        EXECUTE pg_catalog.concat('REVOKE ALL ON postgres_fdw_rs_decisions FROM ', grantee);
+    END LOOP;
+END
+$$;

@@ -36,6 +36,7 @@ callbacks! {
     fn _PG_init() {
         options::settings::register();
         pg::shared::reserve();
+        xact::worker::register();
         pg::hooks::install(pg::hooks::Hooks {
             routine: &fdw::ROUTINE,
             custom_scan: &fdw::LOOKUP_JOIN,

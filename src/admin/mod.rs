@@ -5,6 +5,7 @@ mod connections;
 mod drift;
 pub mod import;
 mod import_types;
+mod in_doubt;
 mod local;
 mod pass_through;
 mod remote_schema;

@@ -20,7 +20,9 @@ pub mod explain;
 pub mod function;
 mod guard;
 pub mod handle;
+pub mod heap;
 pub mod hooks;
+pub mod inventory;
 mod list;
 pub mod memory;
 pub mod node;
@@ -39,6 +41,7 @@ pub mod types;
 pub mod utility;
 pub mod wait;
 pub mod whereabouts;
+pub mod worker;
 
 use std::{cell::RefCell, ops::Deref};
 

@@ -8,6 +8,16 @@ use super::{Oid, catalog};
 
 functions! {
     fn database_encoding() -> String = GetDatabaseEncodingName();
+    fn system_identifier() -> u64 = GetSystemIdentifier();
+}
+
+/// A number that no other session, here or on a copy of this server, will come up with.
+pub fn nonce() -> u64 {
+    let mut nonce = 0_u64;
+    // SAFETY: the length is that of the number.
+    let is_random = unsafe { call!(pg_strong_random(&raw mut nonce, size_of::<u64>())) };
+    assert!(is_random, "could not generate a random number");
+    nonce
 }
 
 pub fn database() -> Oid {

@@ -37,6 +37,9 @@ functions! {
     /// Tells one client command from the next.
     fn statement_start() -> i64 = GetCurrentStatementStartTimestamp();
     fn nesting_depth() -> i32 = GetCurrentTransactionNestLevel();
+    fn is_in_recovery() -> bool = RecoveryInProgress();
+    /// The commit will be flushed to disk, whatever `synchronous_commit` says.
+    fn force_synchronous_commit() = ForceSyncCommit();
 }
 
 pub fn current_subtransaction() -> Subtransaction {
@@ -66,4 +69,37 @@ pub fn is_read_only_throughout() -> bool {
 pub fn is_exiting() -> bool {
     // SAFETY: a plain variable.
     unsafe { sys::proc_exit_inprogress }
+}
+
+/// Whether it has been given an ID, as it is by its first write.
+pub fn has_written() -> bool {
+    // SAFETY: there always is a transaction state to read.
+    unsafe { call!(GetTopTransactionIdIfAny()) != sys::InvalidTransactionId }
+}
+
+/// With its epoch. One is assigned if need be.
+pub fn full_id() -> u64 {
+    // SAFETY: this raises where no ID can be assigned.
+    unsafe { call!(GetTopFullTransactionId()) }.value
+}
+
+/// Whether another backend holds this ID's lock, as it does until its commit callbacks have run.
+/// Unlike the commit log, the lock can be asked about an ID that is long past or yet to come.
+pub fn is_running_elsewhere(full_id: u64) -> bool {
+    let tag = sys::LOCKTAG {
+        locktag_field1: full_id as u32,
+        locktag_type: sys::LockTagType::LOCKTAG_TRANSACTION as u8,
+        locktag_lockmethodid: sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    let (tag, mode) = (&raw const tag, sys::ShareLock as i32);
+    // SAFETY: the tag is complete, and the lock is released only if it was granted.
+    unsafe {
+        let is_held = call!(LockAcquire(tag, mode, false, true))
+            == sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        if !is_held {
+            call!(LockRelease(tag, mode, false));
+        }
+        is_held
+    }
 }

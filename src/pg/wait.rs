@@ -56,12 +56,17 @@ impl Drop for EventSet {
     }
 }
 
-/// The sockets that are ready. There may be none, after the deadline or a signal.
-pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) -> Vec<i32> {
-    let timeout = deadline.map_or(-1, |at| {
+/// Rounded up, and -1 for no deadline.
+pub(super) fn milliseconds_until(deadline: Option<Instant>) -> i64 {
+    deadline.map_or(-1, |at| {
         at.saturating_duration_since(Instant::now()).as_millis().min(i32::MAX as u128 - 1) as i64
             + 1
-    });
+    })
+}
+
+/// The sockets that are ready. There may be none, after the deadline or a signal.
+pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) -> Vec<i32> {
+    let timeout = milliseconds_until(deadline);
     let mut occurred = vec![sys::WaitEvent::default(); interests.len() + 2];
     let (capacity, no_socket) = (occurred.len() as i32, -1);
     // SAFETY: the set has room for the sockets, the latch and the postmaster, as does `occurred`.

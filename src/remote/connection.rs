@@ -82,6 +82,15 @@ impl Connection {
         }
     }
 
+    /// Opens connections that are not the pool's, all at once. They serve only [`submit_alone`].
+    ///
+    /// [`submit_alone`]: Self::submit_alone
+    pub fn open_apart(mappings: &[Rc<Mapping>]) -> Vec<Result<Rc<Self>>> {
+        let attempts = connect::open_all(&mappings.iter().map(Rc::as_ref).collect::<Vec<_>>());
+        let attempts = mappings.iter().zip(attempts);
+        attempts.map(|(mapping, opened)| Ok(Rc::new(Self::new(mapping.clone(), opened?)))).collect()
+    }
+
     pub(super) fn state(&self) -> RefMut<'_, State> {
         self.state.borrow_mut()
     }

@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// Dropping it does not stop the statement, but discards the rest of the reply.
+#[derive(Clone)]
 pub struct Ticket {
     pub connection: Rc<Connection>,
     inbox: Rc<RefCell<Inbox>>,

@@ -1,8 +1,16 @@
 //! Ends remote transactions and savepoints when the local ones end.
 
 mod abort;
+mod answers;
 mod commit;
+mod decisions;
+mod gid;
+pub mod resolver;
+mod site;
+mod two_phase;
+pub mod worker;
 
+use self::decisions::Decision;
 use crate::{
     pg::{
         Error, Result, SqlState,
@@ -20,9 +28,14 @@ pub fn on_transaction_event(event: Event) -> Result<()> {
             return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
         }
         Event::PrePrepare => {}
-        Event::Committed => pool::tidy(),
+        // This also follows a local PREPARE, which has no remote part to finish.
+        Event::Committed => {
+            two_phase::finish(Decision::Commit);
+            pool::tidy();
+        }
         Event::Aborted => {
             abort::roll_back(Subtransaction::TOP);
+            two_phase::finish(Decision::Abort);
             pool::tidy();
         }
         Event::SubCommit { level, parent } => {

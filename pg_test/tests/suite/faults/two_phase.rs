@@ -187,3 +187,68 @@ fn resolving_spares_other_clients_databases_and_clusters() {
     west.run(&format!("ROLLBACK PREPARED '{by_hand}'"));
     assert_eq!(bank.audit(), [1]);
 }
+
+#[test]
+fn a_decision_is_kept_until_its_server_has_been_asked() {
+    let bank = unattended();
+    let _deadline = Deadline::set(&bank.local.cluster, Deadline::USUAL);
+    bank.local.run(&transfer(1));
+    for branch in [&bank.east, &bank.west] {
+        branch.proxy.on(FINISH, Fault::Cut);
+    }
+    bank.local.run("COMMIT");
+    let resolve = || bank.local.int("SELECT postgres_fdw_rs_resolve()");
+    let decisions = || bank.local.int("SELECT count(*) FROM postgres_fdw_rs_decisions");
+
+    bank.east.proxy.stall();
+    assert_eq!((resolve(), decisions()), (1, 1));
+    let listed = format!("SELECT server_name, decision FROM ({IN_DOUBT}) d");
+    assert_eq!(bank.local.rows(&listed), ["east|commit"]);
+    bank.east.proxy.resume();
+    assert_eq!((resolve(), decisions()), (1, 0));
+    assert_eq!(bank.audit(), [1]);
+}
+
+#[test]
+fn the_worker_settles_a_cut_and_leaves_the_database() {
+    let bank = Bank::new();
+    bank.local.run(&transfer(1));
+    bank.west.proxy.on(FINISH, Fault::Cut);
+    bank.local.run("COMMIT");
+    assert!(bank.west.proxy.sprung());
+    let left = "SELECT FROM postgres_fdw_rs_decisions UNION ALL SELECT FROM pg_stat_activity
+                WHERE datname = current_database() AND backend_type ~ 'postgres_fdw_rs'";
+    let left = format!("SELECT count(*) FROM ({left}) things");
+    wait_until("the worker has come and gone", || bank.local.int(&left) == 0);
+    assert_eq!(bank.audit(), [1]);
+}
+
+#[test]
+fn users_commit_but_cannot_decide_or_borrow_trust() {
+    let bank = unattended();
+    bank.local.run(
+        "CREATE ROLE teller;
+         GRANT USAGE ON SCHEMA west TO teller; GRANT ALL ON journal, west.journal TO teller;
+         CREATE USER MAPPING FOR teller SERVER west
+             OPTIONS (user 'postgres', password_required 'false');
+         SET ROLE teller",
+    );
+    bank.west.proxy.on(FINISH, Fault::Cut);
+    bank.local.run("INSERT INTO west.journal VALUES (1); INSERT INTO journal VALUES (1)");
+    each(
+        [
+            "TABLE postgres_fdw_rs_decisions",
+            "INSERT INTO postgres_fdw_rs_decisions VALUES ('', 0)",
+            "SELECT postgres_fdw_rs_resolve()",
+            IN_DOUBT,
+        ],
+        |sql| _ = bank.local.fails_with("42501", sql),
+    );
+
+    let alter = "RESET ROLE; ALTER USER MAPPING FOR teller SERVER west OPTIONS";
+    each([("true", 0), ("false", 1)], |&(required, settled)| {
+        bank.local.run(&format!("{alter} (SET password_required '{required}')"));
+        assert_eq!(bank.local.int("SELECT postgres_fdw_rs_resolve()"), settled);
+    });
+    assert_eq!(bank.west.database.rows("TABLE journal"), ["1"]);
+}

@@ -1,0 +1,202 @@
+//! Finds prepared transactions that their backends left behind, and ends them as was decided.
+//!
+//! It takes no lock against other resolvers or against commits. The order of its steps is enough:
+//!
+//! 1. Read the decisions. Each was committed after its PREPARE, so if step 2 does not find its
+//!    transaction, that has been settled and the decision can go.
+//! 2. List what is prepared.
+//! 3. Set aside those whose local transaction is still running.
+//! 4. Read the decisions again. The rest had ended before this, so no row means an abort.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use super::{
+    answers,
+    decisions::{Decision, Decisions},
+    gid::Gid,
+    site::{self, Site},
+};
+use crate::{
+    options::Mapping,
+    pg::{Error, Oid, Result, Severity, SqlState, transaction},
+    remote::{Effect, Request},
+};
+
+/// A server may have more mappings than it allows connections.
+const CONNECTIONS_AT_ONCE: usize = 16;
+
+pub struct Doubt {
+    pub server: Oid,
+    pub decision: Decision,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub in_doubt: BTreeMap<Gid, Doubt>,
+    pub settled: usize,
+    /// Some user mapping may have prepared transactions.
+    pub is_in_use: bool,
+    /// Something failed that may yet succeed.
+    pub is_worth_repeating: bool,
+}
+
+/// Changes nothing.
+pub fn survey() -> Result<Findings> {
+    Ok(Pass::run(false)?.findings)
+}
+
+/// Settles what it can, and deletes the decisions that are no longer needed.
+pub fn resolve() -> Result<Findings> {
+    let pass = Pass::run(true)?;
+    pass.table.forget(&pass.finished);
+    Ok(pass.findings)
+}
+
+struct Pass {
+    table: Decisions,
+    /// As they were before any server was asked.
+    decided: BTreeMap<Gid, Oid>,
+    mappings: BTreeMap<u32, Rc<Mapping>>,
+    /// The mappings through which a list was had.
+    scanned: BTreeSet<u32>,
+    /// Listed through any mapping, and not settled since.
+    prepared: BTreeSet<Gid>,
+    /// Decided, and known to be prepared no longer.
+    finished: BTreeSet<Gid>,
+    findings: Findings,
+}
+
+impl Pass {
+    fn run(settles: bool) -> Result<Self> {
+        if transaction::is_in_recovery() {
+            return Err(Error::new(SqlState::NOT_IN_PREREQUISITE_STATE, "recovery is in progress")
+                .hint("Only the primary knows what became of a transaction in doubt."));
+        }
+        let table = Decisions::open()?;
+        let decided = table.read();
+        let mappings = site::mappings(&decided.values().map(|id| u32::from(*id)).collect());
+        let mut pass = Self {
+            table,
+            decided,
+            mappings: mappings.iter().map(|each| (each.id.into(), each.clone())).collect(),
+            scanned: BTreeSet::new(),
+            prepared: BTreeSet::new(),
+            finished: BTreeSet::new(),
+            findings: Findings { is_in_use: !mappings.is_empty(), ..Findings::default() },
+        };
+        for group in mappings.chunks(CONNECTIONS_AT_ONCE) {
+            let sites = pass.scan(group);
+            let abandoned = pass.judge(&sites);
+            if settles {
+                pass.settle(&abandoned);
+            }
+        }
+        pass.review_decisions();
+        Ok(pass)
+    }
+
+    fn scan(&mut self, mappings: &[Rc<Mapping>]) -> Vec<Site> {
+        let mut sites = Vec::new();
+        for (mapping, site) in mappings.iter().zip(site::scan(mappings)) {
+            match site {
+                Ok(site) => {
+                    self.scanned.insert(mapping.id.into());
+                    self.prepared.extend(&site.prepared);
+                    sites.push(site);
+                }
+                Err(cause) => self.warn("list prepared transactions", mapping, &cause),
+            }
+        }
+        sites
+    }
+
+    /// Only the remote user who prepared a transaction may end it, so each is left to its own
+    /// mapping. If that has been dropped, any other may try.
+    fn judge<'a>(&mut self, sites: &'a [Site]) -> Vec<(&'a Site, Gid, Decision)> {
+        let listed =
+            sites.iter().flat_map(|site| site.prepared.iter().map(move |gid| (site, *gid)));
+        let abandoned: Vec<_> = listed
+            .filter(|(site, gid)| {
+                self.mappings
+                    .get(&gid.mapping)
+                    .is_none_or(|own| own.id == site.connection.mapping.id)
+                    && !transaction::is_running_elsewhere(gid.transaction)
+            })
+            .collect();
+        if abandoned.is_empty() {
+            return Vec::new();
+        }
+        let latest = self.table.read();
+        let judge = |(site, gid): (&'a Site, Gid)| {
+            let is_decided = latest.contains_key(&gid) || self.decided.contains_key(&gid);
+            let decision = if is_decided { Decision::Commit } else { Decision::Abort };
+            let server = site.connection.mapping.server.id;
+            self.findings.in_doubt.insert(gid, Doubt { server, decision });
+            (site, gid, decision)
+        };
+        abandoned.into_iter().map(judge).collect()
+    }
+
+    fn settle(&mut self, abandoned: &[(&Site, Gid, Decision)]) {
+        let send = |(site, gid, decision): &(&Site, Gid, Decision)| {
+            site.connection.submit_alone(Request::new(Effect::None, decision.sql(*gid)))
+        };
+        let tickets: Vec<_> = abandoned.iter().map(send).collect();
+        site::await_briefly(&tickets);
+        for ((site, gid, decision), ticket) in abandoned.iter().zip(tickets) {
+            let mapping = &site.connection.mapping;
+            match ticket.and_then(|ticket| answers::take_or_close(&ticket)) {
+                Ok(()) => {
+                    let (name, sql) = (&mapping.server.name, decision.sql(*gid));
+                    Error::new(SqlState::SUCCESS, format!("resolved on server \"{name}\": {sql}"))
+                        .report(Severity::Log);
+                    self.findings.settled += 1;
+                }
+                // Its backend, or another resolver, has ended it since it was listed.
+                Err(cause) if cause.state() == SqlState::UNDEFINED_OBJECT => {}
+                Err(cause) => {
+                    self.warn(&format!("{} \"{gid}\"", decision.name()), mapping, &cause);
+                    continue;
+                }
+            }
+            self.prepared.remove(gid);
+            self.findings.in_doubt.remove(gid);
+        }
+    }
+
+    /// A decision is in doubt for as long as its server cannot be asked.
+    fn review_decisions(&mut self) {
+        for (gid, server) in &self.decided {
+            if !self.was_looked_for(*gid, *server) {
+                if !transaction::is_running_elsewhere(gid.transaction) {
+                    let doubt = Doubt { server: *server, decision: Decision::Commit };
+                    self.findings.in_doubt.entry(*gid).or_insert(doubt);
+                }
+            } else if !self.prepared.contains(gid) {
+                self.finished.insert(*gid);
+            }
+        }
+    }
+
+    /// Mappings of one server can lead to different databases, since `dbname` defaults to the user.
+    fn was_looked_for(&self, gid: Gid, server: Oid) -> bool {
+        if self.mappings.contains_key(&gid.mapping) {
+            return self.scanned.contains(&gid.mapping);
+        }
+        let mut others =
+            self.mappings.iter().filter(|(_, each)| each.server.id == server).peekable();
+        others.peek().is_some() && others.all(|(id, _)| self.scanned.contains(id))
+    }
+
+    fn warn(&mut self, action: &str, mapping: &Mapping, cause: &Error) {
+        // The password rule will refuse again, until somebody alters the mapping.
+        self.findings.is_worth_repeating |= cause.state() != SqlState::PROHIBITED_STATEMENT;
+        let message = format!("could not {action} on server \"{}\"", mapping.server.name);
+        Error::new(SqlState::WARNING, message)
+            .detail(cause.0.detail.as_ref().unwrap_or(&cause.0.message))
+            .report(Severity::Warning);
+    }
+}

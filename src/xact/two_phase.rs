@@ -1,0 +1,124 @@
+//! Prepares remote transactions before the local commit, and ends them as the local one ended.
+
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    abort::PATIENCE,
+    answers,
+    decisions::{Decision, Decisions},
+    gid::Gid,
+    worker,
+};
+use crate::{
+    pg::{self, Backend, Error, Result, Severity, SqlState, transaction},
+    remote::{
+        Connection, Effect, Request, Ticket,
+        wait::{self, Patience},
+    },
+};
+
+const PREPARE: &str = "PREPARE TRANSACTION";
+
+/// The client expects to see its writes once COMMIT returns, so a slow remote is given longer than
+/// in an abort.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A remote transaction that has been told to prepare.
+struct Branch {
+    gid: Gid,
+    prepare: Ticket,
+}
+
+static BRANCHES: Backend<Vec<Branch>> = Backend::new(Vec::new());
+
+pub fn prepare(connections: &[Rc<Connection>]) -> Result<()> {
+    let decisions = Decisions::open()?;
+    let gids: Vec<_> = connections.iter().map(|each| Gid::new(each.mapping.id)).collect();
+    for (connection, gid) in connections.iter().zip(&gids) {
+        decisions.record(*gid, connection.mapping.server.id);
+    }
+    transaction::force_synchronous_commit();
+
+    let mut tickets = Vec::new();
+    for (connection, gid) in connections.iter().zip(gids) {
+        let prepare = connection.end_transaction(&format!("{PREPARE} '{gid}'"))?;
+        tickets.push(prepare.clone());
+        BRANCHES.borrow_mut().push(Branch { gid, prepare });
+    }
+    if answers::await_or_cancel(connections, &tickets)? == answers::Waited::Cancelled {
+        let message = "canceling commit while remote transactions were being prepared";
+        return Err(Error::new(SqlState::QUERY_CANCELED, message));
+    }
+    tickets.iter().try_for_each(|ticket| {
+        answers::expect_tag(ticket, PREPARE).map_err(|error| explain_refusal(ticket, error))
+    })
+}
+
+/// The remote's own message does not say which server it is about.
+fn explain_refusal(ticket: &Ticket, error: Error) -> Error {
+    const SETTING: &str = "max_prepared_transactions";
+    let names_setting = error.0.hint.as_ref().is_some_and(|hint| hint.contains(SETTING));
+    if error.state() != SqlState::NOT_IN_PREREQUISITE_STATE || !names_setting {
+        return error;
+    }
+    let name = &ticket.connection.mapping.server.name;
+    let message = format!("cannot prepare a transaction on server \"{name}\": its {SETTING} is 0");
+    Error::new(error.state(), message)
+        .hint(format!("Raise {SETTING} on the remote server, or turn two_phase_commit off."))
+}
+
+impl Branch {
+    fn was_refused(&self) -> bool {
+        self.prepare.has_ended()
+            && self.prepare.connection.is_open()
+            && answers::expect_tag(&self.prepare, PREPARE).is_err()
+    }
+
+    fn warn_of_doubt(&self, decision: Decision, cause: &Error) {
+        let (gid, name) = (self.gid, &self.prepare.connection.mapping.server.name);
+        let message = match decision {
+            Decision::Commit => {
+                format!("the transaction has committed, but server \"{name}\" has not confirmed it")
+            }
+            Decision::Abort => format!("a transaction may be left prepared on server \"{name}\""),
+        };
+        Error::new(SqlState::WARNING, message)
+            .detail(cause.0.detail.as_ref().unwrap_or(&cause.0.message))
+            .hint(format!("postgres_fdw_rs_resolve() will {} \"{gid}\".", decision.name()))
+            .report(Severity::Warning);
+    }
+}
+
+/// Never raises, since the local transaction has ended. What fails is left to the resolver.
+pub fn finish(decision: Decision) {
+    let mut branches = BRANCHES.take();
+    branches.retain(|branch| !branch.was_refused());
+    if branches.is_empty() {
+        return;
+    }
+    let connections: Vec<_> = branches.iter().map(|each| each.prepare.connection.clone()).collect();
+    let send = |branch: &Branch| {
+        branch.prepare.connection.submit_alone(Request::new(Effect::None, decision.sql(branch.gid)))
+    };
+    let tickets: Vec<_> = branches.iter().map(send).collect();
+
+    let (start, answered) = (Instant::now(), || tickets.iter().flatten().all(Ticket::has_ended));
+    _ = wait::until(&connections, Patience::Until(start + PATIENCE), answered);
+    if decision == Decision::Commit {
+        _ = wait::until(&connections, Patience::Until(start + COMMIT_PATIENCE), || {
+            answered() || pg::wait::cancel_is_pending()
+        });
+    }
+    for (branch, ticket) in branches.iter().zip(tickets) {
+        match ticket.and_then(|ticket| answers::take_or_close(&ticket)) {
+            Ok(()) => {}
+            // The answer to PREPARE was still to come, and was a refusal.
+            Err(_) if branch.was_refused() => {}
+            Err(cause) => branch.warn_of_doubt(decision, &cause),
+        }
+    }
+    worker::request_visit();
+}
