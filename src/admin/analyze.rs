@@ -86,7 +86,7 @@ pub fn sample(relation: Relation, wanted: usize, verbose: bool) -> Result<Sample
     );
     let (mut rows, mut seen) = (Vec::new(), 0_usize);
     utility::with_slot(relation.descriptor(), |slot| {
-        while reader.has_row() || reader.refill(&ticket)? && reader.bind(&ticket)? {
+        while reader.await_row(&ticket)? {
             seen += 1;
             // Reservoir sampling: each row so far is as likely as any other to be among those kept.
             let place = if seen <= wanted {

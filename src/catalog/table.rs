@@ -10,6 +10,8 @@ use crate::{
 
 pub struct RemoteTable {
     pub is_view: bool,
+    /// Reading it runs no view, policy or wrapper, any of which could write.
+    pub is_plain: bool,
     /// `None` if the remote has never counted them.
     pub rows: Option<f64>,
     pub pages: f64,
@@ -45,7 +47,8 @@ impl RemoteTable {
     /// Two requests for any number of tables, given as their schemas and names.
     pub(super) fn requests(names: &[(&str, &str)]) -> [Request; 2] {
         let sizes = format!(
-            "SELECT w.position, c.relkind, greatest(c.reltuples, kin.tuples), greatest(c.relpages, kin.pages) \
+            "SELECT w.position, c.relkind, greatest(c.reltuples, kin.tuples), greatest(c.relpages, kin.pages), \
+             c.relkind IN ('r', 'm') AND NOT c.relrowsecurity AND NOT c.relhassubclass \
              FROM {WANTED}, LATERAL (SELECT sum(k.reltuples) AS tuples, sum(k.relpages) AS pages \
              FROM pg_inherits i JOIN pg_class k ON k.oid = i.inhrelid \
              WHERE i.inhparent = c.oid AND k.reltuples > 0) kin"
@@ -84,7 +87,13 @@ impl RemoteTable {
             let rows = row.parse(2).filter(|rows| *rows > 0.0 || *rows == 0.0 && pages > 0.0);
             Some((
                 row.parse(0)?,
-                Self { is_view: row.text(1) == "v", rows, pages, columns: BTreeMap::new() },
+                Self {
+                    is_view: row.text(1) == "v",
+                    is_plain: row.is_true(4),
+                    rows,
+                    pages,
+                    columns: BTreeMap::new(),
+                },
             ))
         };
         let mut tables: BTreeMap<usize, Self> = sizes.iter().filter_map(table).collect();

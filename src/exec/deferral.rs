@@ -261,9 +261,7 @@ impl Modification {
     fn read_returned(&self, Sent { writer, ticket, .. }: &Sent) -> Result<()> {
         let (prepared, estate) = (writer.prepared()?, self.state.plan_state().estate());
         let mut reader = prepared.reader.borrow_mut();
-        while reader.has_row()
-            || writer.target.has_returning() && reader.refill(ticket)? && reader.bind(ticket)?
-        {
+        while writer.target.has_returning() && reader.await_row(ticket)? {
             let (row, context) =
                 (writer.target.returning_slot(estate), self.state.plan_state().context());
             context.reset();

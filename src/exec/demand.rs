@@ -72,6 +72,9 @@ pub fn before_run(query: QueryDesc, to_end: bool) {
         Walk { is_first: !was_walked, has_parameterized_scan: false, modifications: Vec::new() };
     let demand = if to_end { Demand::Whole } else { Demand::Partial };
     walk.visit(query.top(), Use { demand, is_repeated: false, limit: None });
+    if let Some(scan) = query.top().as_foreign_scan().and_then(|state| state.private::<Scan>()) {
+        scan.stands_alone.set(to_end && scan.node.plan.only_reads && query.is_whole_transaction());
+    }
     for modification in walk.modifications.into_iter().filter(|_| !was_walked) {
         deferral::take_over(modification, walk.has_parameterized_scan);
     }

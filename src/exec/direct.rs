@@ -15,7 +15,7 @@ use crate::{
         Result,
         executor::{ForeignScanState, Slot},
     },
-    remote::{Connection, Effect, Ticket},
+    remote::{Connection, Effect, Request, Ticket},
 };
 
 pub struct DirectModify {
@@ -50,7 +50,7 @@ impl DirectModify {
         self.submit()?;
         let Stage::Sent(ticket) = &*self.stage.borrow() else { return Ok(slot.clear()) };
         let mut reader = self.reader.borrow_mut();
-        if !reader.has_row() && !(reader.refill(ticket)? && reader.bind(ticket)?) {
+        if !reader.await_row(ticket)? {
             return Ok(slot.clear());
         }
         let returned = target.returning_slot(estate);
@@ -104,7 +104,9 @@ impl Launch for DirectModify {
         if !matches!(*self.stage.borrow(), Stage::Unsent) {
             return Ok(None);
         }
-        let request = self.node.request(Effect::Write);
+        let may_be_kept = self.node.plan.statement.has_typed_params
+            && !self.node.state.result_relation().has_returning();
+        let request = Request { may_be_kept, ..self.node.request(Effect::Write) };
         let connection = self.node.connection()?;
         self.stage.replace(Stage::Sent(connection.submit(request)?));
         Ok(Some(connection))

@@ -79,6 +79,11 @@ impl Reader {
         Ok(self.decoder.is_some())
     }
 
+    /// Whether the ticket has another row, for a reply in text, which can always be read.
+    pub fn await_row(&mut self, ticket: &Ticket) -> Result<bool> {
+        Ok(self.has_row() || self.refill(ticket)? && self.bind(ticket)?)
+    }
+
     pub fn skip(&mut self) {
         (0..self.columns.len().max(1)).for_each(|_| _ = self.rows.read(&mut self.position));
     }

@@ -28,6 +28,8 @@ pub struct Scan {
     pub limit: Cell<Option<LimitState>>,
     /// An Append is asking, and would rather be told that no row is ready than be kept waiting.
     pub must_not_wait: Cell<bool>,
+    /// It is all that the local transaction does.
+    pub stands_alone: Cell<bool>,
     /// The arrays that a lookup join has given for its last parameters.
     keys: RefCell<Option<Cells>>,
     progress: RefCell<Progress>,
@@ -63,6 +65,7 @@ impl Scan {
             demand: Cell::new(Demand::Partial),
             limit: Cell::new(None),
             must_not_wait: Cell::new(false),
+            stands_alone: Cell::new(false),
             keys: RefCell::new(None),
             progress: RefCell::new(progress),
         });
@@ -122,6 +125,7 @@ impl Scan {
         // A parameter can be any expression, even one that uses this connection.
         let mut request = self.node.request(Effect::Read);
         request.binary = binary;
+        request.stands_alone = self.stands_alone.take();
         self.keys.borrow().iter().for_each(|keys| request.params.append(keys));
         let (plan, mut progress) = (&self.node.plan, self.progress.borrow_mut());
         if progress.fetcher.is_some() {

@@ -215,7 +215,7 @@ impl Writer {
         if sent.verify()? == 0 {
             return Ok(None);
         }
-        if reader.refill(&sent.ticket)? && reader.bind(&sent.ticket)? {
+        if reader.await_row(&sent.ticket)? {
             self.parent.row_memory().run(|| reader.read(slot, false));
             slot.materialize();
         }

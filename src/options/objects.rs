@@ -9,6 +9,8 @@ pub struct Server {
     pub id: Oid,
     pub name: String,
     pub options: Options,
+    pub startup_cost: f64,
+    pub tuple_cost: f64,
 }
 
 impl Server {
@@ -16,7 +18,10 @@ impl Server {
         static CACHE: Cache<u32, Server> = Cache::new();
         CACHE.get_or_build(id.into(), None, || {
             let server = catalog::foreign_server(id);
-            Self { id, name: server.name(), options: Options(catalog::options(server.options())) }
+            let options = Options(catalog::options(server.options()));
+            let (startup_cost, tuple_cost) =
+                (options.cost(FDW_STARTUP_COST), options.cost(FDW_TUPLE_COST));
+            Self { id, name: server.name(), options, startup_cost, tuple_cost }
         })
     }
 }

@@ -158,7 +158,12 @@ impl Request {
     pub fn answer(self, root: Root, rel: Rel, row: &StatisticsRow) {
         unsafe extern "C-unwind" fn free(tuple: sys::HeapTuple) {
             // SAFETY: it was allocated below, in one piece.
-            unsafe { super::entry(|| Ok(call!(pfree(tuple.cast::<c_void>())))) }
+            unsafe {
+                super::entry(|| {
+                    call!(pfree(tuple.cast::<c_void>()));
+                    Ok(())
+                })
+            }
         }
         let role = rel.check_as().unwrap_or_else(catalog::current_user);
         // SAFETY: the tuple's bytes follow its aligned header, and the planner calls `free`.

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use pgrx::pg_sys as sys;
 
-use super::handle::Null;
+use super::{Backend, handle::Null};
 
 /// What a socket must be ready for before the next step can be taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +33,7 @@ impl Event {
     /// wait for cleanup must not.
     #[cfg(not(any(feature = "pg15", feature = "pg16")))]
     fn id(self) -> u32 {
-        static IDS: super::Backend<Option<[u32; 4]>> = super::Backend::new(None);
+        static IDS: Backend<Option<[u32; 4]>> = Backend::new(None);
         let names = [
             c"PostgresFdwRsConnect",
             c"PostgresFdwRsResult",
@@ -47,7 +47,34 @@ impl Event {
     }
 }
 
-struct EventSet(*mut sys::WaitEventSet);
+struct EventSet(*mut sys::WaitEventSet, Vec<Interest>);
+
+/// Making a set takes several system calls, and most waits are for the same as the last.
+static LAST_SET: Backend<Option<EventSet>> = Backend::new(None);
+
+impl EventSet {
+    fn new(interests: &[Interest]) -> Self {
+        let (capacity, no_socket) = (interests.len() as i32 + 2, -1);
+        // SAFETY: the set has room for the sockets, the latch and the postmaster.
+        unsafe {
+            let set = cfg_select! {
+                any(feature = "pg15", feature = "pg16") => { call!(CreateWaitEventSet({ sys::TopMemoryContext }, capacity)) }
+                _ => { call!(CreateWaitEventSet(Null, capacity)) }
+            };
+            let set = Self(set, interests.to_vec());
+            call!(AddWaitEventToSet(set.0, sys::WL_LATCH_SET, no_socket, { sys::MyLatch }, Null));
+            if sys::IsUnderPostmaster {
+                call!(AddWaitEventToSet(set.0, sys::WL_EXIT_ON_PM_DEATH, no_socket, Null, Null));
+            }
+            for Interest { socket, read, write } in interests {
+                let events = u32::from(*read) * sys::WL_SOCKET_READABLE
+                    + u32::from(*write) * sys::WL_SOCKET_WRITEABLE;
+                call!(AddWaitEventToSet(set.0, events, *socket, Null, Null));
+            }
+            set
+        }
+    }
+}
 
 impl Drop for EventSet {
     fn drop(&mut self) {
@@ -68,29 +95,25 @@ pub(super) fn milliseconds_until(deadline: Option<Instant>) -> i64 {
 pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) -> Vec<i32> {
     let timeout = milliseconds_until(deadline);
     let mut occurred = vec![sys::WaitEvent::default(); interests.len() + 2];
-    let (capacity, no_socket) = (occurred.len() as i32, -1);
-    // SAFETY: the set has room for the sockets, the latch and the postmaster, as does `occurred`.
+    // The sockets of a connect or a cancel come and go, and a new one may get an old one's number.
+    let is_lasting = matches!(event, Event::Result | Event::Commit);
+    let last = LAST_SET.take().filter(|set| is_lasting && set.1 == interests);
+    let set = last.unwrap_or_else(|| EventSet::new(interests));
+    // SAFETY: `occurred` has room for every event of the set.
     unsafe {
-        let set = EventSet(cfg_select! {
-            any(feature = "pg15", feature = "pg16") => { call!(CreateWaitEventSet({ sys::CurrentMemoryContext }, capacity)) }
-            _ => { call!(CreateWaitEventSet(Null, capacity)) }
-        });
-        call!(AddWaitEventToSet(set.0, sys::WL_LATCH_SET, no_socket, { sys::MyLatch }, Null));
-        if sys::IsUnderPostmaster {
-            call!(AddWaitEventToSet(set.0, sys::WL_EXIT_ON_PM_DEATH, no_socket, Null, Null));
-        }
-        for Interest { socket, read, write } in interests {
-            let events = u32::from(*read) * sys::WL_SOCKET_READABLE
-                + u32::from(*write) * sys::WL_SOCKET_WRITEABLE;
-            call!(AddWaitEventToSet(set.0, events, *socket, Null, Null));
-        }
-        let count =
-            call!(WaitEventSetWait(set.0, timeout, occurred.as_mut_ptr(), capacity, event.id()));
+        let count = call!(WaitEventSetWait(
+            set.0,
+            timeout,
+            occurred.as_mut_ptr(),
+            occurred.len() as i32,
+            event.id()
+        ));
         occurred.truncate(count as usize);
         if occurred.iter().any(|event| event.events & sys::WL_LATCH_SET != 0) {
             call!(ResetLatch({ sys::MyLatch }));
         }
     }
+    LAST_SET.replace(is_lasting.then_some(set));
     occurred
         .iter()
         .filter(|event| event.events & sys::WL_LATCH_SET == 0)
@@ -145,6 +168,7 @@ impl Descriptor {
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
+        LAST_SET.take();
         // SAFETY: it was acquired.
         unsafe { call!(ReleaseExternalFD()) }
     }

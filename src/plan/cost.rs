@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::{
-    options::{FDW_STARTUP_COST, FDW_TUPLE_COST, Mapping},
+    options::Mapping,
     pg::{
         Error, List, Result, SqlState,
         node::{Node, Var},
@@ -53,10 +53,10 @@ pub fn estimate(
     fetched: f64,
     rows: f64,
 ) -> Estimate {
-    let options = &candidate.relation.site.server.options;
+    let server = &candidate.relation.site.server;
     let local = root.cost_of(candidate.local.iter().copied().collect::<List<Node>>());
-    let overhead = options.cost(FDW_STARTUP_COST) + local.startup;
-    let per_row = options.cost(FDW_TUPLE_COST) + Costs::get().tuple + local.per_tuple;
+    let overhead = server.startup_cost + local.startup;
+    let per_row = server.tuple_cost + Costs::get().tuple + local.per_tuple;
     Estimate {
         rows,
         // The first row comes with others.

@@ -220,6 +220,7 @@ fn scan_plan(
         fetch_size: candidate::fetch_size(&candidate.tables),
         may_run_concurrently: candidate.flag(ASYNC_CAPABLE),
         kept_local: candidate.kept_local.borrow().clone(),
+        only_reads: !locks_rows && candidate.tables.iter().all(|table| table.is_plain()),
         takes_keys: choice.key_filter.is_some(),
         is_bounded,
         locks_rows,

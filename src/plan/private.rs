@@ -26,6 +26,8 @@ pub struct ScanPlan {
     /// It returns few rows at most, so it is sent with no cursor however it is consumed.
     pub is_bounded: bool,
     pub locks_rows: bool,
+    /// Its tables are plain ones that hide no function, and it locks none of their rows.
+    pub only_reads: bool,
     /// A lookup join supplies its last parameters.
     pub takes_keys: bool,
     pub may_run_concurrently: bool,

@@ -61,6 +61,13 @@ impl Poll {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Statement<'a> {
+    Text(&'a CStr),
+    /// With no name, the last one that was sent as text.
+    Named(&'a CStr),
+}
+
 pub struct Connection(NonNull<ffi::PGconn>);
 
 impl Connection {
@@ -164,10 +171,10 @@ impl Connection {
         self.check(status == 1)
     }
 
-    /// Queues a statement with untyped text parameters. With no `sql`, the last one runs again.
+    /// Queues a statement with untyped text parameters.
     pub fn send<'a>(
         &mut self,
-        sql: Option<&CStr>,
+        statement: Statement,
         parameters: impl Iterator<Item = Option<&'a CStr>>,
         binary: bool,
     ) -> Result<(), Failure> {
@@ -176,16 +183,30 @@ impl Connection {
         let (none, format) = (null(), binary.into());
         // SAFETY: there are `count` C strings or nulls, which libpq copies.
         let status = unsafe {
-            match sql.map(CStr::as_ptr) {
-                Some(sql) => {
-                    ffi::PQsendQueryParams(raw, sql, count, null(), values, none, none, format)
-                }
-                None => {
-                    ffi::PQsendQueryPrepared(raw, c"".as_ptr(), count, values, none, none, format)
+            match statement {
+                Statement::Text(sql) => ffi::PQsendQueryParams(
+                    raw,
+                    sql.as_ptr(),
+                    count,
+                    null(),
+                    values,
+                    none,
+                    none,
+                    format,
+                ),
+                Statement::Named(name) => {
+                    ffi::PQsendQueryPrepared(raw, name.as_ptr(), count, values, none, none, format)
                 }
             }
         };
         self.check(status == 1)
+    }
+
+    pub fn prepare(&mut self, name: &CStr, sql: &CStr) -> Result<(), Failure> {
+        // SAFETY: both are C strings, which libpq copies.
+        self.check(
+            unsafe { ffi::PQsendPrepare(self.raw(), name.as_ptr(), sql.as_ptr(), 0, null()) } == 1,
+        )
     }
 
     pub fn sync(&mut self) -> Result<(), Failure> {

@@ -65,6 +65,13 @@ unsafe extern "C" {
         formats: *const c_int,
         result_format: c_int,
     ) -> c_int;
+    pub fn PQsendPrepare(
+        conn: *mut PGconn,
+        name: *const c_char,
+        sql: *const c_char,
+        count: c_int,
+        types: *const u32,
+    ) -> c_int;
     pub fn PQsendQueryPrepared(
         conn: *mut PGconn,
         name: *const c_char,

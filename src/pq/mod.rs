@@ -8,7 +8,7 @@ mod ffi;
 mod outcome;
 
 pub use cancel::Cancel;
-pub use connection::{Connection, Poll, keywords};
+pub use connection::{Connection, Poll, Statement, keywords};
 pub use outcome::{Outcome, Status};
 
 pub use crate::pg::wait::Interest;

@@ -107,7 +107,7 @@ pub struct Modify {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Insert { columns: Vec<String>, rows: Query, on_conflict: Option<OnConflict> },
+    Insert { columns: Vec<String>, rows: Box<Query>, on_conflict: Option<OnConflict> },
     Update(Vec<(String, Expr)>),
     Delete,
 }

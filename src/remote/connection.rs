@@ -125,8 +125,20 @@ impl Connection {
     /// when somebody waits.
     ///
     /// [`dispatch`]: Self::dispatch
-    pub fn submit(self: &Rc<Self>, request: Request) -> Result<Ticket> {
+    pub fn submit(self: &Rc<Self>, mut request: Request) -> Result<Ticket> {
+        request.stands_alone = request.stands_alone && self.begin_implicitly(&request);
+        if request.stands_alone {
+            return self.push(request, Role::Work);
+        }
         self.submit_within(current_subtransaction(), request)
+    }
+
+    fn begin_implicitly(&self, request: &Request) -> bool {
+        let State { link: Ok(link), transaction: none @ None } = &mut *self.state() else {
+            return false;
+        };
+        *none = Transaction::implicit(link, request);
+        none.is_some()
     }
 
     /// Submits queries whose failure leaves the transaction unharmed, and whose effects are undone.
@@ -157,6 +169,9 @@ impl Connection {
     pub(super) fn enter(self: &Rc<Self>, level: Subtransaction, request: &Request) -> Result<()> {
         super::order::make_way(self.mapping.id, request)?;
         self.end_copy(false);
+        if self.state().transaction.take_if(|transaction| transaction.is_implicit).is_some() {
+            self.dispatch();
+        }
         let must_wait = || {
             let State { link: Ok(link), transaction } = &mut *self.state() else { return false };
             let queue = &mut link.queue;
@@ -235,7 +250,9 @@ impl Connection {
             return Ok(());
         };
         let (was_cached, mut entries) = (link.was_cached, link.queue.into_unanswered());
-        let begin = entries.iter().rposition(|entry| entry.role == Role::Begin);
+        let begin = entries
+            .iter()
+            .rposition(|entry| entry.role == Role::Begin || entry.is_unheard_and_alone());
         let repeatable = begin.filter(|_| may_reconnect && was_cached && self.in_transaction());
         let repeated = repeatable.map(|begin| entries.split_off(begin));
         entries.iter().for_each(|entry| entry.fail(&error));
@@ -247,9 +264,17 @@ impl Connection {
         let mut state = self.state();
         let link = state.link()?;
         Transaction::begin(link, &self.mapping);
-        for entry in repeated.into_iter().filter(|e| !matches!(e.role, Role::Begin | Role::Setup)) {
-            link.queue.push(entry.request, entry.role, entry.inbox);
+        for entry in repeated
+            .into_iter()
+            .filter(|e| !matches!(e.role, Role::Begin | Role::Setup | Role::Prepare))
+        {
+            link.queue.push(
+                Request { stands_alone: false, ..entry.request },
+                entry.role,
+                entry.inbox,
+            );
         }
+        state.transaction.iter_mut().for_each(|transaction| transaction.is_implicit = false);
         Ok(())
     }
 

@@ -33,6 +33,7 @@ impl Cursor {
             sql: format!("DECLARE c{number} NO SCROLL CURSOR FOR {}", query.sql).into(),
             on_behalf_of: Some(query.sql.clone()),
             binary: false,
+            stands_alone: false,
             ..query.clone()
         };
         let fetch = Request { params: Cells::default(), binary: query.binary, ..declare.clone() };

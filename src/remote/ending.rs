@@ -83,8 +83,11 @@ impl Connection {
         if sql != "ROLLBACK" {
             self.discard_leftovers();
         }
-        self.state().transaction = None;
-        let ticket = self.submit_alone(Request::new(Effect::None, sql))?;
+        let ended = self.state().transaction.take();
+        let ticket = match ended {
+            Some(transaction) if transaction.is_implicit => Ticket::done(self.clone(), sql),
+            _ => self.submit_alone(Request::new(Effect::None, sql))?,
+        };
         self.state().link()?.was_cached = true;
         Ok(ticket)
     }

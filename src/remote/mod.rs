@@ -17,6 +17,7 @@ mod ending;
 mod inbox;
 pub mod order;
 pub mod pool;
+mod prepared;
 mod queue;
 mod request;
 pub mod stats;

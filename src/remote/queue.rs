@@ -15,8 +15,9 @@ use std::{
 };
 
 use super::{
-    Meter, Request, diagnostics, drift,
+    Effect, Meter, Request, diagnostics, drift,
     inbox::{Completion, Inbox},
+    prepared::{Advice, Prepared},
 };
 use crate::{
     options::settings::LOG_MIN_DURATION,
@@ -39,6 +40,8 @@ pub enum Role {
     Housekeeping,
     /// Ends a failed state: COMMIT, ROLLBACK or ROLLBACK TO.
     Recovery,
+    /// Has the remote keep the statement that went before.
+    Prepare,
     Work,
 }
 
@@ -51,6 +54,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether it is a transaction by itself, of which no row has arrived.
+    pub fn is_unheard_and_alone(&self) -> bool {
+        self.request.stands_alone
+            && self.inbox.upgrade().is_some_and(|inbox| inbox.borrow().types.is_none())
+    }
+
     pub fn fail(&self, error: &Error) {
         if let Some(inbox) = self.inbox.upgrade() {
             inbox.borrow_mut().end.get_or_insert_with(|| Err(error.clone()));
@@ -84,6 +93,7 @@ pub struct Queue {
     head_begun: bool,
     /// The SQL of the remote's unnamed statement, which can run again without being parsed.
     parsed: Option<Rc<str>>,
+    pub prepared: Prepared,
     broken: Option<Failure>,
     meter: Meter,
 }
@@ -92,7 +102,17 @@ impl Queue {
     pub fn new(mut libpq: pq::Connection, meter: Meter) -> Self {
         let broken = libpq.set_pipelined(true).err();
         let (mode, entries) = (Mode::Pipelining, VecDeque::new());
-        Self { libpq, mode, failure: None, entries, head_begun: false, parsed: None, broken, meter }
+        Self {
+            libpq,
+            mode,
+            failure: None,
+            entries,
+            head_begun: false,
+            parsed: None,
+            prepared: Prepared::default(),
+            broken,
+            meter,
+        }
     }
 
     /// Keeps a failure for `advance` to report, so that a lost link is handled in one place.
@@ -101,14 +121,43 @@ impl Queue {
     }
 
     pub fn push(&mut self, request: Request, role: Role, inbox: Weak<RefCell<Inbox>>) {
-        let repeated = self.parsed.as_ref().is_some_and(|sql| Rc::ptr_eq(sql, &request.sql));
-        let sql = (!repeated).then(|| text::to_c_string(&request.sql));
+        let advice = if request.stands_alone || request.may_be_kept {
+            self.prepared.advise(&request.sql)
+        } else {
+            Advice::Parse
+        };
+        let is_parsed = self.parsed.as_ref().is_some_and(|sql| Rc::ptr_eq(sql, &request.sql));
+        let statement = match &advice {
+            Advice::Run(name) => pq::Statement::Named(name),
+            _ if is_parsed => pq::Statement::Named(c""),
+            _ => pq::Statement::Text(&text::to_c_string(&request.sql)),
+        };
         let params = request.params.iter().map(|cell| cell.map(|cell| cell.as_c_str()));
-        let sent = self.libpq.send(sql.as_deref(), params, request.binary);
+        let sent = self.libpq.send(statement, params, request.binary);
         self.note(sent);
-        let bytes = sql.map_or(0, |sql| sql.count_bytes()) + request.params.as_bytes().len();
+        let mut bytes = request.params.as_bytes().len();
+        if let pq::Statement::Text(sql) = statement {
+            (self.parsed, bytes) = (Some(request.sql.clone()), bytes + sql.count_bytes());
+        }
         self.count(&request, |counters| counters.bytes_sent += bytes as u64);
-        self.parsed = Some(request.sql.clone());
+        let (sql, stands_alone) = (request.sql.clone(), request.stands_alone);
+        self.expect_reply(request, role, inbox);
+        // Behind the statement itself, so that this fails only if that has.
+        if let Advice::Keep { name, drop_others } = advice {
+            if drop_others {
+                self.command("DEALLOCATE ALL", Role::Housekeeping);
+            }
+            let sent = self.libpq.prepare(&name, &text::to_c_string(&sql));
+            self.note(sent);
+            self.expect_reply(
+                Request { stands_alone, ..Request::new(Effect::None, sql) },
+                Role::Prepare,
+                Weak::new(),
+            );
+        }
+    }
+
+    fn expect_reply(&mut self, request: Request, role: Role, inbox: Weak<RefCell<Inbox>>) {
         let entry = Entry { request, role, inbox, sent: Instant::now(), answered: false };
         self.entries.push_back(Some(entry));
     }
@@ -244,10 +293,24 @@ impl Queue {
             Status::Error | Status::Skipped => Err(self.error_of(entry, outcome)),
             _ => return Err(Failure(b"unexpected reply from the remote server".to_vec())),
         };
+        let was_kept = end.is_err() && self.prepared.forget(&entry.request.sql);
+        let is_outdated = |error: &Error| {
+            [SqlState::FEATURE_NOT_SUPPORTED, SqlState::INVALID_STATEMENT_NAME]
+                .contains(&error.state())
+        };
         match (&end, entry.role) {
+            (Ok(_), Role::Prepare) => self.prepared.confirm(&entry.request.sql),
+            // Its columns have changed types. It is in no transaction, so it can simply go again.
+            (Err(error), _) if was_kept && entry.request.stands_alone && is_outdated(error) => {
+                let (request, inbox) = (entry.request.clone(), entry.inbox.clone());
+                self.entries[0].iter_mut().for_each(|entry| entry.answered = true);
+                self.push(request, Role::Work, inbox);
+                return Ok(None);
+            }
             (Err(error), Role::Begin) => {
                 return Err(Failure(text::encode(&error.0.message).into()));
             }
+            (Err(_), _) if entry.request.stands_alone => {}
             (Err(error), _) => _ = self.failure.get_or_insert_with(|| error.clone()),
             // A COMMIT that fails ends the transaction too, and no ROLLBACK follows it.
             (Ok(_), Role::Recovery | Role::Begin) => self.failure = None,

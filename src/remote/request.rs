@@ -28,6 +28,11 @@ pub struct Request {
     pub needs_local_zone: bool,
     /// A user wrote it.
     pub is_verbatim: bool,
+    /// It reads plain tables, and nothing else in the local transaction will use the remote. It then
+    /// needs no BEGIN and no COMMIT.
+    pub stands_alone: bool,
+    /// It has no result and no untyped parameter, so no change on the remote can outdate its parse.
+    pub may_be_kept: bool,
     /// The SQL that an error should name, if that is not `sql`.
     pub on_behalf_of: Option<Rc<str>>,
     /// The reply is still wanted after a rollback of any later subtransaction.
@@ -46,6 +51,8 @@ impl Request {
             binary: false,
             needs_local_zone: false,
             is_verbatim: false,
+            stands_alone: false,
+            may_be_kept: false,
             on_behalf_of: None,
             owner: transaction::current_subtransaction(),
             statement: 0,

@@ -51,6 +51,13 @@ impl Ticket {
         Self { connection, inbox, meter }
     }
 
+    /// For a statement that did not need sending.
+    pub(super) fn done(connection: Rc<Connection>, tag: &str) -> Self {
+        let mut inbox = Inbox::default();
+        inbox.end = Some(Ok(Completion { tag: tag.into() }));
+        Self::new(connection, Rc::new(RefCell::new(inbox)), None)
+    }
+
     /// Whether [`next_rows`](Self::next_rows) would return without waiting.
     pub fn is_ready(&self) -> bool {
         let inbox = self.inbox.borrow();

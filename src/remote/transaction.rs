@@ -1,6 +1,9 @@
 //! The remote transaction: its savepoints and settings follow the local ones, as they are needed.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::RefCell,
+    rc::{Rc, Weak},
+};
 
 use super::{
     Effect, Request,
@@ -49,6 +52,15 @@ pub struct Followed {
     zone: Option<String>,
 }
 
+impl Followed {
+    fn wanted_by(request: &Request) -> Self {
+        Self {
+            lock_timeout: pg::settings::lock_timeout_ms(),
+            zone: request.needs_local_zone.then(pg::settings::time_zone),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Transaction {
     pub savepoints: Vec<Savepoint>,
@@ -62,6 +74,8 @@ pub struct Transaction {
     /// Only catalogs have been read, so nothing is lost with the link.
     pub pristine: bool,
     pub serializable: bool,
+    /// It is one statement, which the remote begins and ends by itself.
+    pub is_implicit: bool,
     /// The depth of savepoints at which it was made read-only, which lasts as long as they do.
     pub read_only_from: Option<usize>,
     /// `None` after a rollback, which may have undone a change.
@@ -103,7 +117,7 @@ impl Transaction {
                 // On its own, so that a rollback of the transaction does not undo it.
                 queue.command(configuration(mapping, false), Role::Begin);
                 queue.dispatch();
-                link.sharing = Sharing::Exclusive;
+                (link.sharing, queue.prepared.is_possible) = (Sharing::Exclusive, true);
             }
         }
         let isolation = transaction::isolation();
@@ -115,7 +129,9 @@ impl Transaction {
         };
         let read_only = transaction::is_read_only_throughout();
         let mode = if read_only { " READ ONLY" } else { "" };
-        queue.command(format!("START TRANSACTION ISOLATION LEVEL {level}{mode}"), Role::Begin);
+        let start =
+            Request::new(Effect::None, format!("START TRANSACTION ISOLATION LEVEL {level}{mode}"));
+        queue.push(Request { may_be_kept: true, ..start }, Role::Begin, Weak::new());
         if !matches!(link.sharing, Sharing::Exclusive) {
             queue.command(configuration(mapping, true), Role::Setup);
         }
@@ -132,6 +148,15 @@ impl Transaction {
             followed: Some(Followed::default()),
             ..Self::default()
         }
+    }
+
+    /// `None` if the statement would need a mode or a setting, which only a real one can hold.
+    pub fn implicit(link: &Link, request: &Request) -> Option<Self> {
+        let needs_nothing = matches!(link.sharing, Sharing::Exclusive)
+            && transaction::isolation() == Isolation::ReadCommitted
+            && !transaction::is_read_only()
+            && Followed::wanted_by(request) == Followed::default();
+        needs_nothing.then(|| Self { is_implicit: true, ..Self::default() })
     }
 
     /// Whether a statement pushed now is sure to run inside the transaction or not at all.
@@ -164,10 +189,7 @@ impl Transaction {
             self.read_only_from = Some(self.savepoints.len());
             send("SET TRANSACTION READ ONLY".into());
         }
-        let wanted = Followed {
-            lock_timeout: pg::settings::lock_timeout_ms(),
-            zone: request.needs_local_zone.then(pg::settings::time_zone),
-        };
+        let wanted = Followed::wanted_by(request);
         let now = self.followed.replace(wanted.clone());
         let now = now.or_else(|| (!self.ever_followed).then(Followed::default));
         self.ever_followed |= wanted != Followed::default();

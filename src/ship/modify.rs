@@ -102,7 +102,12 @@ impl Lowerer<'_> {
                         .transpose()?;
                     Action::Insert {
                         columns,
-                        rows: query::Query { outputs, from, conditions, ..Default::default() },
+                        rows: Box::new(query::Query {
+                            outputs,
+                            from,
+                            conditions,
+                            ..Default::default()
+                        }),
                         on_conflict,
                     }
                 }

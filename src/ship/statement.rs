@@ -37,6 +37,7 @@ pub struct Statement {
     /// The same with placeholders for its parameters, if EXPLAIN is to show the remote plan.
     pub for_explain: Option<String>,
     pub binary: bool,
+    pub has_typed_params: bool,
     pub needs_local_zone: bool,
 }
 
@@ -49,11 +50,13 @@ impl Statement {
             Input::Local(node) => Some(*node),
             Input::Keys(_) => None,
         };
+        let has_typed_params = printed.params.iter().all(|param| param.type_name.is_some());
         let inputs = printed.params.iter().filter_map(|param| local(&*param.source)).collect();
         (
             Self {
                 sql: printed.sql,
                 for_explain,
+                has_typed_params,
                 binary,
                 needs_local_zone: printed.needs_local_zone,
             },

@@ -74,9 +74,9 @@ impl CustomScanState {
     }
 
     pub fn private<T: 'static>(self) -> Option<Rc<T>> {
+        self.is_ours().then_some(())?;
         // SAFETY: a node of ours was made by `new`, and only `set_private` sets the field.
-        self.is_ours()
-            .then(|| unsafe { memory::attached(self.reinterpret::<Extended>().private) })?
+        unsafe { memory::attached(self.reinterpret::<Extended>().private) }
     }
 
     pub fn set_private(self, value: Rc<dyn Any>) {

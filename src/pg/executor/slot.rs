@@ -95,11 +95,7 @@ impl Slot {
         }
         let (value, form) = (self.get(attnum)?, self.descriptor().form(attnum as usize - 1));
         // SAFETY: the value is of the attribute's type.
-        Some(if form.attbyval {
-            value
-        } else {
-            unsafe { guard(|| datumCopy(value, false, form.attlen.into())) }
-        })
+        Some(unsafe { guard(|| datumCopy(value, form.attbyval, form.attlen.into())) })
     }
 
     /// Gives the row storage of its own.

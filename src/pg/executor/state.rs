@@ -36,6 +36,22 @@ fields! {
 }
 
 impl QueryDesc {
+    /// Whether it is a client's own statement, outside of a transaction block, with one node that
+    /// computes nothing, and so cannot run another query.
+    pub fn is_whole_transaction(self) -> bool {
+        use sys::CommandDest::{DestRemote, DestRemoteExecute};
+        // SAFETY: a running query has a destination, and there always is a transaction state.
+        let is_alone = unsafe {
+            [DestRemote, DestRemoteExecute].contains(&(*self.dest).mydest)
+                && !call!(IsTransactionBlock())
+        };
+        let (top, plan) = (self.top(), self.top().plan());
+        let inputs = top.as_foreign_scan().into_iter().flat_map(|state| state.scan().exprs());
+        let mut exprs =
+            plan.targets().iter().map(|entry| entry.expr()).chain(plan.conditions()).chain(inputs);
+        is_alone && top.subplans().next().is_none() && !exprs.any(Node::computes)
+    }
+
     /// The ModifyTable nodes at its top and in its WITH queries.
     pub fn modifications(self) -> impl Iterator<Item = ModifyTableState> {
         self.top().as_modify_table().into_iter().chain(self.estate().auxiliary())

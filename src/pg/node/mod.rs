@@ -71,6 +71,7 @@ macro_rules! kinds {
 
         /// A node, to be matched on.
         #[derive(Clone, Copy)]
+        #[allow(dead_code, reason = "some kinds are only told apart")]
         pub enum Kind {
             $($name($name),)*
             DistinctExpr(OpExpr),

@@ -73,6 +73,11 @@ impl Node {
         vars.filter(|var| var.varno as u32 == index).map(|var| var.varattno).collect()
     }
 
+    /// Whether it is more than a column, a constant or a parameter.
+    pub fn computes(self) -> bool {
+        !matches!(self.without_relabel().kind(), Kind::Var(_) | Kind::Const(_) | Kind::Param(_))
+    }
+
     /// Whether it uses a value from a nested loop, an outer query or an init plan.
     pub fn has_executor_param(self) -> bool {
         !self

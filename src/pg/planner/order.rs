@@ -61,8 +61,8 @@ impl Root {
     /// The keys by which a merge join could want `rel` sorted.
     pub fn merge_pathkeys(self, rel: Rel) -> Vec<PathKey> {
         // SAFETY: the classes are final by the time that paths are made.
-        let is_useful = |class: &Class| {
-            rel.has_eclass_joins && unsafe { call!(eclass_useful_for_merging(self, *class, rel)) }
+        let is_useful = |class: &Class| unsafe {
+            rel.has_eclass_joins && call!(eclass_useful_for_merging(self, *class, rel))
         };
         let mut classes: Vec<_> = self.classes().iter().filter(is_useful).collect();
         for restriction in

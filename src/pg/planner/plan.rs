@@ -14,7 +14,7 @@ pub type Plan = Ref<sys::Plan>;
 tagged!(PlannedStmt T_PlannedStmt, ForeignScan T_ForeignScan, CustomScan T_CustomScan, ModifyTable T_ModifyTable, Append T_Append);
 
 fields! {
-    Plan { targets = targetlist: List<TargetEntry>, input = lefttree: Option<Plan> }
+    Plan { targets = targetlist: List<TargetEntry>, conditions = qual: List<Node>, input = lefttree: Option<Plan> }
     PlannedStmt { top = planTree: Plan, subplans: List<Option<Plan>> }
     Append { children = appendplans: List<Plan> }
     ForeignScan { exprs = fdw_exprs: List<Node>, private = fdw_private: List<Node> }

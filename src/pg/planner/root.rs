@@ -67,9 +67,9 @@ impl Root {
     }
 
     pub fn base_rel(self, index: u32) -> Option<Rel> {
+        (index < self.simple_rel_array_size as u32).then_some(())?;
         // SAFETY: the array has this many entries, any of which may be null.
-        (index < self.simple_rel_array_size as u32)
-            .then(|| unsafe { Option::from_c(*self.simple_rel_array.add(index as usize)) })?
+        unsafe { Option::from_c(*self.simple_rel_array.add(index as usize)) }
     }
 
     /// Tables, subqueries and the like, with the partitions that have not been pruned.
