@@ -61,9 +61,13 @@ pub fn add_grouped_paths(
         work,
     });
     // With few rows the costs are too close for the planner to tell, yet no group is more than a row.
-    let estimate = cost::estimate(root, &candidate, work, rows, returned);
-    let estimate = Estimate::undercutting(estimate, estimate);
-    rel.add_path(root.foreign_path(rel, estimate, Rc::new(Choice::plain(&candidate))).build());
+    let favoured = |work| {
+        let estimate = cost::estimate(root, &candidate, work, rows, returned);
+        Estimate::undercutting(estimate, estimate)
+    };
+    rel.add_path(
+        root.foreign_path(rel, favoured(work), Rc::new(Choice::plain(&candidate))).build(),
+    );
     if partial {
         return Ok(());
     }
@@ -76,8 +80,7 @@ pub fn add_grouped_paths(
     {
         match order_by(root, &candidate) {
             Ok(order_by) => {
-                let estimate =
-                    cost::estimate(root, &candidate, work.then_sort(rows, rows), rows, returned);
+                let estimate = favoured(work.then_sort(rows, rows));
                 let choice = Rc::new(Choice { order_by, ..Choice::plain(&candidate) });
                 rel.add_path(
                     root.foreign_path(rel, estimate, choice)

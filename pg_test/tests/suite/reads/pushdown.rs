@@ -223,3 +223,9 @@ fn a_query_read_to_its_end_can_use_remote_workers() {
     );
     assert_eq!(local.int("SELECT count(*) FROM by_workers"), 20000);
 }
+
+#[test]
+fn a_few_groups_are_sorted_by_the_remote() {
+    let sql = "SELECT in_print, count(*) FROM books GROUP BY 1 ORDER BY 2";
+    assert_has(&remote_sql(&library().local.plan(sql)), "ORDER BY");
+}
