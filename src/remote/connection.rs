@@ -211,7 +211,7 @@ impl Connection {
     /// Sends a statement by itself, outside of any remote transaction.
     pub fn submit_alone(self: &Rc<Self>, request: Request) -> Result<Ticket> {
         self.dispatch();
-        let ticket = self.push(request, Role::Recovery);
+        let ticket = self.push(request, Role::End);
         self.dispatch();
         ticket
     }
@@ -244,7 +244,9 @@ impl Connection {
     /// A cached link that dies before answering BEGIN has committed nothing, so everything in the
     /// transaction is sent again on a new one.
     fn recover(&self, failure: &Failure, may_reconnect: bool) -> Result<()> {
-        let error = diagnostics::lost(&self.mapping.server.name, failure);
+        let refusal = self.queue(|queue| queue.refusal.take()).flatten();
+        let error =
+            refusal.unwrap_or_else(|| diagnostics::lost(&self.mapping.server.name, failure));
         self.meter.add(|counters| counters.errors += 1);
         let Ok(link) = std::mem::replace(&mut self.state().link, Err(error.clone())) else {
             return Ok(());

@@ -38,8 +38,10 @@ pub enum Role {
     Setup,
     /// Keeps the transaction in step, and takes no time.
     Housekeeping,
-    /// Ends a failed state: COMMIT, ROLLBACK or ROLLBACK TO.
+    /// Ends a failed state, as ROLLBACK TO does.
     Recovery,
+    /// Leaves no transaction open, even if it fails: COMMIT, ROLLBACK and the like.
+    End,
     /// Has the remote keep the statement that went before.
     Prepare,
     Work,
@@ -88,6 +90,8 @@ pub struct Queue {
     pub mode: Mode,
     /// Why the remote transaction refuses statements, until it is rolled back.
     pub failure: Option<Error>,
+    /// Why the remote would not begin a transaction, for which the link is given up.
+    pub refusal: Option<Error>,
     /// `None` stands for a Sync.
     entries: VecDeque<Option<Entry>>,
     head_begun: bool,
@@ -106,6 +110,7 @@ impl Queue {
             libpq,
             mode,
             failure: None,
+            refusal: None,
             entries,
             head_begun: false,
             parsed: None,
@@ -126,6 +131,10 @@ impl Queue {
         } else {
             Advice::Parse
         };
+        self.send(request, role, inbox, advice);
+    }
+
+    fn send(&mut self, request: Request, role: Role, inbox: Weak<RefCell<Inbox>>, advice: Advice) {
         let is_parsed = self.parsed.as_ref().is_some_and(|sql| Rc::ptr_eq(sql, &request.sql));
         let statement = match &advice {
             Advice::Run(name) => pq::Statement::Named(name),
@@ -145,7 +154,8 @@ impl Queue {
         // Behind the statement itself, so that this fails only if that has.
         if let Advice::Keep { name, drop_others } = advice {
             if drop_others {
-                self.command("DEALLOCATE ALL", Role::Housekeeping);
+                let drop = Request { stands_alone, ..Request::new(Effect::None, "DEALLOCATE ALL") };
+                self.send(drop, Role::Housekeeping, Weak::new(), Advice::Parse);
             }
             let sent = self.libpq.prepare(&name, &text::to_c_string(&sql));
             self.note(sent);
@@ -301,19 +311,19 @@ impl Queue {
         match (&end, entry.role) {
             (Ok(_), Role::Prepare) => self.prepared.confirm(&entry.request.sql),
             // Its columns have changed types. It is in no transaction, so it can simply go again.
-            (Err(error), _) if was_kept && entry.request.stands_alone && is_outdated(error) => {
+            (Err(error), _) if was_kept && entry.is_unheard_and_alone() && is_outdated(error) => {
                 let (request, inbox) = (entry.request.clone(), entry.inbox.clone());
                 self.entries[0].iter_mut().for_each(|entry| entry.answered = true);
                 self.push(request, Role::Work, inbox);
                 return Ok(None);
             }
             (Err(error), Role::Begin) => {
+                self.refusal = Some(error.clone());
                 return Err(Failure(text::encode(&error.0.message).into()));
             }
+            (_, Role::End) | (Ok(_), Role::Recovery | Role::Begin) => self.failure = None,
             (Err(_), _) if entry.request.stands_alone => {}
             (Err(error), _) => _ = self.failure.get_or_insert_with(|| error.clone()),
-            // A COMMIT that fails ends the transaction too, and no ROLLBACK follows it.
-            (Ok(_), Role::Recovery | Role::Begin) => self.failure = None,
             (Ok(_), _) => {}
         }
         log_duration(entry);
@@ -327,7 +337,9 @@ impl Queue {
     /// A statement that was only refused because of an earlier one gets that one's error.
     fn error_of(&self, entry: &Entry, outcome: &Outcome) -> Error {
         let error = diagnostics::from_outcome(outcome, SqlState::IN_FAILED_TRANSACTION);
-        if let (Some(cause), false) = (&self.failure, entry.role == Role::Recovery) {
+        if let (Some(cause), false) =
+            (&self.failure, matches!(entry.role, Role::Recovery | Role::End))
+        {
             return cause.clone();
         }
         self.count(&entry.request, |counters| counters.errors += 1);

@@ -1,6 +1,6 @@
 //! The remote transaction follows the local one.
 
-use pg_test::wrapper;
+use pg_test::{Cluster, Database, wrapper};
 
 use super::ONE_ROW;
 use crate::support::*;
@@ -165,4 +165,20 @@ fn a_cancel_stops_the_remote_statement_and_keeps_the_transaction() {
     session.run("ROLLBACK TO s; INSERT INTO log VALUES (2); COMMIT");
     assert_eq!(pair.remote.rows("TABLE log"), ["1", "2"]);
     assert_eq!(session.int(&format!("SELECT count(*) FROM {}_get_connections()", wrapper())), 1);
+}
+
+#[test]
+fn a_standby_that_refuses_to_begin_says_why() {
+    let cluster = Cluster::remote(&[]);
+    let mut pair = Pair::between(Database::local(), Database::create(&cluster), "", ONE_ROW);
+    cluster.down();
+    std::fs::write(cluster.scratch.path("data/standby.signal"), "").unwrap();
+    cluster.up();
+    pair.remote.reconnect();
+    for _ in 0..3 {
+        pair.local.run("BEGIN ISOLATION LEVEL SERIALIZABLE");
+        pair.local.fails_with("0A000", "TABLE t").mentions("hot standby");
+        pair.local.run("ROLLBACK");
+        assert_eq!(pair.local.value("TABLE t"), "1");
+    }
 }
