@@ -187,7 +187,7 @@ callbacks! {
 callbacks! {
     fn begin_scan(state: *mut sys::ForeignScanState as ForeignScanState, _flags: c_int) {
         if !state.plan_state().estate().is_explain_only() {
-            Scan::begin(state);
+            Scan::begin(state)?;
         }
         Ok(())
     }

@@ -100,18 +100,22 @@ pub fn take_over(node: PlanState, has_parameterized_scan: bool) {
 /// Counts the rows that `input` gives. A scan that is sent again and again would see the
 /// statement's own writes, so with `read_first` they are all read before any is written.
 fn watch_input(modification: Rc<Modification>, input: PlanState, read_first: bool) {
-    let store = RefCell::new(None);
+    let (store, has_ended) = (RefCell::new(None), Cell::new(false));
     input.intercept(Rc::new(move |inner| {
         modification.rows_read.update(|rows| rows + 1);
         if !read_first {
             return Ok(inner());
         }
         let mut store = store.borrow_mut();
-        let rows = store.get_or_insert_with(|| {
-            let mut rows = RowStore::for_output_of(input);
-            std::iter::from_fn(inner).for_each(|row| rows.push(row));
-            rows
-        });
+        let rows = store.get_or_insert_with(|| RowStore::for_output_of(input));
+        while !has_ended.get() {
+            match inner() {
+                // It has been written, and what RETURNING needs of it lasts only until the next.
+                Some(row) if modification.state.was_modified_directly(row) => return Ok(Some(row)),
+                Some(row) => rows.push(row),
+                None => has_ended.set(true),
+            }
+        }
         Ok(rows.pop())
     }));
 }
@@ -251,8 +255,8 @@ impl Modification {
             self.bytes_in_flight.update(|bytes| bytes - sent.bytes);
             let count = sent.verify()?;
             sent.writer.rows_written.update(|total| total + count);
-            if self.defers && self.state.canSetTag {
-                self.state.plan_state().estate().add_processed(count);
+            if self.defers && !sent.writer.target.has_returning() {
+                self.state.count_processed(count as i64);
             }
             self.read_returned(&sent)?;
         }
@@ -276,8 +280,10 @@ impl Modification {
         returned.get_or_insert_with(|| RowStore::for_output_of(self.state.plan_state())).push(row);
     }
 
+    /// A row counts as it is passed on. A caller that stops early checks that the two agree.
     fn pop_returned(&self) -> Option<Slot> {
-        self.returned.borrow_mut().as_mut().and_then(RowStore::pop)
+        let row = self.returned.borrow_mut().as_mut().and_then(RowStore::pop);
+        row.inspect(|_| self.state.count_processed(1))
     }
 
     /// Stands in for the ModifyTable node, which `inner` runs until it has a row to return.
@@ -294,6 +300,7 @@ impl Modification {
                 let held =
                     held.get_or_insert_with(|| RowStore::for_output_of(self.state.plan_state()));
                 held.push(row);
+                self.state.count_processed(-1);
                 self.settle()?;
                 held.pop().into_iter().for_each(|row| self.keep_returned(row));
             }

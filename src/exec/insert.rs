@@ -176,13 +176,13 @@ impl Inserter {
         [self.head.as_str(), values, if values.is_empty() { "" } else { ")" }, tail].concat()
     }
 
+    /// The rows stay until they are submitted: a function may swallow an error that comes first.
     fn send(&mut self, writer: &Writer) -> Result<()> {
-        let batch = std::mem::take(&mut self.batch);
+        let batch = &self.batch;
         if batch.rows == 0 {
             return Ok(());
         }
         let bytes = batch.params.as_bytes().len();
-        writer.prepared()?.modification.bytes_held.update(|held| held - bytes);
         // The remote parses a statement again only if it differs from the last.
         let sql = self.sql(&batch.values, &self.tail);
         if *self.last_sql != sql {
@@ -197,6 +197,8 @@ impl Inserter {
             needs_local_zone: self.needs_local_zone,
             ..writer.request(Effect::Write, self.last_sql.clone())
         })?;
+        self.batch = Batch::default();
+        writer.prepared()?.modification.bytes_held.update(|held| held - bytes);
         writer.track(ticket, bytes + self.last_sql.len(), false)
     }
 

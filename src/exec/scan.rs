@@ -30,6 +30,7 @@ pub struct Scan {
     pub must_not_wait: Cell<bool>,
     /// It is all that the local transaction does.
     pub stands_alone: Cell<bool>,
+    was_hurried: Cell<bool>,
     /// The arrays that a lookup join has given for its last parameters.
     keys: RefCell<Option<Cells>>,
     progress: RefCell<Progress>,
@@ -45,8 +46,9 @@ struct Progress {
 }
 
 impl Scan {
-    pub fn begin(state: ForeignScanState) {
+    pub fn begin(state: ForeignScanState) -> Result<()> {
         let (mut node, estate) = (RemoteNode::new(state), state.plan_state().estate());
+        order::send_writes_of_others(node.mapping.id, node.statement())?;
         let reader = Reader::new(
             std::mem::take(&mut node.plan.columns),
             node.plan.statement.binary,
@@ -66,12 +68,14 @@ impl Scan {
             limit: Cell::new(None),
             must_not_wait: Cell::new(false),
             stands_alone: Cell::new(false),
+            was_hurried: Cell::new(false),
             keys: RefCell::new(None),
             progress: RefCell::new(progress),
         });
         demand::register(estate);
         scan.open_before_writes();
         state.set_private(scan);
+        Ok(())
     }
 
     pub fn open_before_writes(self: &Rc<Self>) {
@@ -260,7 +264,8 @@ impl Launch for Scan {
 
 impl order::Laggard for Scan {
     fn catch_up(&self) -> Result<()> {
-        self.open(false).map(drop)
+        // A cursor that cannot be opened must not fail every later write.
+        if self.was_hurried.replace(true) { Ok(()) } else { self.open(false).map(drop) }
     }
 }
 

@@ -229,7 +229,7 @@ impl Writer {
         modification.switch_to(self)?;
         rows.iter().try_for_each(|(slot, plan_slot)| self.add(*slot, *plan_slot))?;
         if !self.is_registered.replace(true) {
-            order::send_before_others(prepared.mapping.id, self.statement(), self.this.clone());
+            order::send_before_others(prepared.mapping.id, self.statement(), self.this.clone())?;
         }
         if modification.defers {
             return modification.keep_up().map(|()| 0);

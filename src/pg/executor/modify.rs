@@ -50,6 +50,28 @@ impl ModifyTableState {
         !self.mt_transition_capture.is_null()
     }
 
+    /// Adjusts the count in the command tag, if that is this node's to set.
+    pub fn count_processed(self, rows: i64) {
+        if self.canSetTag {
+            // The sum wraps, so this subtracts as well.
+            self.plan_state().estate().add_processed(rows.cast_unsigned());
+        }
+    }
+
+    /// Whether a row of its input comes from a statement that a remote has run whole.
+    pub fn was_modified_directly(self, row: Slot) -> bool {
+        let table = (self.mt_resultOidAttno > 0).then(|| row.get(self.mt_resultOidAttno as i16));
+        let target = match table.flatten() {
+            // SAFETY: that column names one of the node's relations.
+            Some(table) => unsafe {
+                let table = Oid::from(table.value() as u32);
+                Option::from_c(call!(ExecLookupResultRelByOid(self, table, false, false)))
+            },
+            None => self.result_relations().next(),
+        };
+        target.is_some_and(|target| target.ri_usesFdwDirectModify)
+    }
+
     /// Memory that is reset for each row.
     pub fn row_memory(self) -> Memory {
         let estate = self.plan_state().estate();

@@ -61,7 +61,7 @@ impl QueryDesc {
 impl EState {
     pub fn add_processed(self, rows: u64) {
         // SAFETY: a plain counter.
-        unsafe { (*self.as_ptr()).es_processed += rows }
+        unsafe { (*self.as_ptr()).es_processed = self.es_processed.wrapping_add(rows) }
     }
 
     pub fn is_explain_only(self) -> bool {

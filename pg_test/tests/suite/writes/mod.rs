@@ -4,6 +4,7 @@ mod bulk;
 mod direct;
 mod local_rules;
 mod locks;
+mod mid_statement;
 mod remote_defaults;
 mod routing;
 mod row_by_row;

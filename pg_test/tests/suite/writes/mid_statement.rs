@@ -1,0 +1,143 @@
+//! What else can happen while a statement's rows are held back or on their way.
+
+use crate::support::*;
+
+const TWO_TABLES: &str = "CREATE TABLE t (n int PRIMARY KEY); CREATE TABLE log (n int)";
+
+#[test]
+fn functions_read_write_and_roll_back_amid_a_bulk_insert() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both(
+        "CREATE FUNCTION visit(i int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             IF i % 7001 = 0 THEN BEGIN
+                 INSERT INTO log SELECT count(*) FROM t;
+                 PERFORM 1 / (i % 2);
+             EXCEPTION WHEN division_by_zero THEN END; END IF;
+             RETURN i;
+         END $$",
+    );
+    twin.agrees("INSERT INTO t SELECT visit(n) FROM generate_series(1, 30000) n");
+    twin.agrees("SELECT count(*), sum(n) FROM t");
+    twin.agrees("TABLE log");
+}
+
+#[test]
+fn held_rows_outlive_an_error_that_a_function_swallows() {
+    let Pair { local, remote, .. } = &Pair::new(TWO_TABLES);
+    // The function's read has the held rows sent, before which the scan of `log` must be opened.
+    local.run(
+        "CREATE FUNCTION fragile() RETURNS int STABLE LANGUAGE plpgsql AS $$ BEGIN
+             RETURN 1 / current_setting('test.divisor')::int;
+         END $$;
+         CREATE FUNCTION visit(i int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             IF i = 4 THEN SET LOCAL test.divisor = 0; PERFORM FROM log; END IF;
+             RETURN i;
+         EXCEPTION WHEN division_by_zero THEN RETURN 100 + (SELECT count(*) FROM t);
+         END $$;
+         SET test.divisor = 1",
+    );
+    let insert = "INSERT INTO t SELECT CASE WHEN i < 5 THEN visit(i)
+                      ELSE i + (SELECT count(*) FROM log WHERE n = fragile()) END
+                  FROM generate_series(1, 5) i";
+    assert_eq!(local.run(insert), 5);
+    assert_eq!(remote.rows("TABLE t ORDER BY n"), ["1", "2", "3", "5", "103"]);
+}
+
+#[test]
+fn every_scan_of_a_function_sees_the_rows_so_far() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both(
+        "CREATE FUNCTION so_far() RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             RETURN (SELECT count(opaque(n)) FROM log) + (SELECT count(opaque(n)) FROM t);
+         END $$",
+    );
+    twin.writes_alike("t", "INSERT INTO t SELECT 10 * n + so_far() FROM generate_series(1, 5) n");
+}
+
+#[test]
+fn an_idle_cursor_sees_no_row_that_is_routed_later() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both(
+        "CREATE TABLE parent (n int) PARTITION BY RANGE (n);
+         ALTER TABLE parent ATTACH PARTITION t FOR VALUES FROM (0) TO (10);
+         ALTER TABLE parent ATTACH PARTITION log FOR VALUES FROM (10) TO (20);
+         BEGIN; DECLARE idle CURSOR FOR TABLE log",
+    );
+    twin.agrees("INSERT INTO parent VALUES (1), (11)");
+    twin.agrees("FETCH ALL FROM idle");
+}
+
+#[test]
+fn returning_into_one_variable_refuses_many_rows() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both("INSERT INTO log SELECT generate_series(1, 5)");
+    let writes = [
+        "INSERT INTO t SELECT opaque(n) FROM generate_series(1, 5) n",
+        "UPDATE log SET n = opaque(n)",
+        "UPDATE log SET n = n",
+        "DELETE FROM log WHERE opaque(n) > 0",
+    ];
+    each(writes, |write| {
+        twin.fails_alike(&format!("DO $$ DECLARE x int; BEGIN {write} RETURNING n INTO x; END $$"));
+    });
+}
+
+#[test]
+fn partitions_changed_whole_and_row_by_row_each_return_their_own_rows() {
+    let twin = Twin::new(
+        "CREATE TABLE low AS SELECT n, 0 AS v FROM generate_series(1, 3) n;
+         CREATE TABLE high AS SELECT n, 0 AS v FROM generate_series(11, 13) n",
+    );
+    twin.both(
+        "CREATE TABLE parent (n int, v int) PARTITION BY RANGE (n);
+         ALTER TABLE parent ATTACH PARTITION low FOR VALUES FROM (0) TO (10);
+         ALTER TABLE parent ATTACH PARTITION high FOR VALUES FROM (10) TO (20);
+         CREATE TABLE near PARTITION OF parent DEFAULT; INSERT INTO near VALUES (21, 0);
+         CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+         CREATE TRIGGER pass BEFORE UPDATE ON high FOR EACH ROW EXECUTE FUNCTION pass()",
+    );
+    twin.writes_alike(
+        "parent",
+        "UPDATE parent SET v = n WHERE v >= (SELECT opaque(0)) RETURNING *",
+    );
+    twin.fails_alike(
+        "DO $$ DECLARE x int; BEGIN
+             INSERT INTO parent VALUES (4, 0), (5, 0), (22, 0) RETURNING n INTO x;
+         END $$",
+    );
+}
+
+#[test]
+fn writable_with_queries() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both("INSERT INTO t SELECT generate_series(1, 3000)");
+    for step in [
+        "WITH gone AS (DELETE FROM t WHERE opaque(n) > 10 RETURNING n)
+         INSERT INTO t SELECT n + 10000 FROM gone",
+        "WITH added AS (INSERT INTO t SELECT -opaque(n) FROM t RETURNING n)
+         SELECT (SELECT count(*) FROM added), (SELECT count(opaque(n)) FROM t)",
+        "WITH added AS (INSERT INTO t SELECT opaque(n) FROM generate_series(20, 30) n RETURNING n)
+         SELECT count(*) FROM (TABLE added LIMIT 1) first",
+        "WITH one AS (INSERT INTO t SELECT opaque(n) FROM generate_series(100, 9000) n)
+         INSERT INTO log SELECT opaque(n) FROM t",
+    ] {
+        twin.writes_alike("t", step);
+    }
+    twin.agrees("TABLE log");
+}
+
+#[test]
+fn a_cursor_keeps_its_rows_across_writes_savepoints_and_the_commit() {
+    let twin = Twin::new(TWO_TABLES);
+    for step in [
+        "INSERT INTO t SELECT generate_series(1, 500)",
+        "BEGIN; DECLARE c CURSOR WITH HOLD FOR TABLE t ORDER BY n",
+        "SAVEPOINT a; TABLE log",
+        "FETCH 150 FROM c",
+        "DELETE FROM t WHERE n > 200; ROLLBACK TO a; FETCH 150 FROM c",
+        "DELETE FROM t; COMMIT",
+        "FETCH ALL FROM c",
+    ] {
+        twin.agrees(step);
+    }
+}
