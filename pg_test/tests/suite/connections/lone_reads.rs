@@ -61,3 +61,15 @@ fn a_failed_commit_is_not_blamed_for_a_later_error() {
     pair.remote.run("ALTER TABLE t ALTER n TYPE bigint");
     assert_eq!(pair.local.value("TABLE t"), "1");
 }
+
+#[test]
+fn a_column_that_is_compared_with_a_parameter_may_be_widened() {
+    let pair = Pair::new("CREATE TABLE t AS SELECT 1 AS n, 'one'::text AS name");
+    pair.local
+        .run("ALTER FOREIGN TABLE t ALTER n TYPE bigint; SET plan_cache_mode = force_generic_plan");
+    let lookup = pair.local.client().prepare("SELECT name FROM t WHERE n = $1").unwrap();
+    let find = |n: i64| pair.local.client().query_one(&lookup, &[&n]).unwrap().get::<_, String>(0);
+    (0..5).for_each(|_| assert_eq!(find(1), "one"));
+    pair.remote.run("ALTER TABLE t ALTER n TYPE bigint USING n * 5000000000");
+    assert_eq!(find(5_000_000_000), "one");
+}

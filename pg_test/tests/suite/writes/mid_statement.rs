@@ -141,3 +141,52 @@ fn a_cursor_keeps_its_rows_across_writes_savepoints_and_the_commit() {
         twin.agrees(step);
     }
 }
+
+#[test]
+fn a_domain_check_may_query_the_server_whose_row_it_checks() {
+    let Pair { local, .. } = &Pair::new(TWO_TABLES);
+    local.run(
+        "INSERT INTO log SELECT generate_series(1, 9);
+         CREATE FUNCTION is_logged(i int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN
+             RETURN EXISTS (SELECT FROM log WHERE n = i);
+         EXCEPTION WHEN division_by_zero THEN RETURN false;
+         END $$;
+         CREATE DOMAIN logged AS int CHECK (is_logged(VALUE));
+         ALTER FOREIGN TABLE t ALTER n TYPE logged",
+    );
+    let insert = "INSERT INTO t SELECT generate_series(1, 3) RETURNING n";
+    assert_eq!(local.rows(insert), ["1", "2", "3"]);
+    assert_eq!(local.rows("UPDATE t SET n = opaque(n) + 3 RETURNING n"), ["4", "5", "6"]);
+    (0..4).for_each(|_| assert_eq!(local.rows("TABLE t"), ["4", "5", "6"]));
+    local.fails_with("23514", "INSERT INTO t VALUES (7), (10)");
+}
+
+#[test]
+fn an_error_at_any_stage_of_a_bulk_insert_spares_earlier_work() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both("BEGIN; INSERT INTO t VALUES (0)");
+    for stage in [1, 1000, 1001, 9000, 20000] {
+        let rows = "FROM generate_series(1, 20000) n";
+        for value in [format!("n + 0 / (n - {stage})"), format!("n * (n <> {stage})::int")] {
+            twin.fails_alike(&format!("SAVEPOINT s; INSERT INTO t SELECT {value} {rows}"));
+            twin.writes_alike("t", "ROLLBACK TO s");
+        }
+    }
+    twin.both("COMMIT");
+    assert_eq!(twin.remote.rows("TABLE t"), ["0"]);
+}
+
+#[test]
+fn a_backend_terminated_while_it_waits_writes_nothing() {
+    let pair = Pair::new(TWO_TABLES);
+    let (victim, holder) = (pair.local.connect(), pair.remote.connect());
+    let pid = victim.int("SELECT pg_backend_pid()");
+    holder.run("BEGIN; INSERT INTO t VALUES (5000)");
+    let insert = "INSERT INTO t SELECT generate_series(1, 20000)";
+    let writing = std::thread::spawn(move || victim.try_run(insert).is_err());
+    pair.wait_for_remote_lock();
+    assert_eq!(pair.local.value(&format!("SELECT pg_terminate_backend({pid}, 30000)")), "t");
+    assert!(writing.join().unwrap());
+    holder.run("ROLLBACK");
+    assert_eq!(pair.local.value("SELECT count(*) FROM t"), "0");
+}
