@@ -29,6 +29,9 @@ mod admin;
 
 mod fdw;
 
+#[cfg(feature = "pg_test")]
+mod backend_tests;
+
 pgrx::pg_module_magic!();
 
 callbacks! {
@@ -57,7 +60,7 @@ callbacks! {
 }
 
 /// What pgrx-tests needs to start its server.
-#[cfg(test)]
+#[cfg(all(test, feature = "pg_test"))]
 mod pg_test {
     pub fn setup(_options: Vec<&str>) {}
 

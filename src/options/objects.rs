@@ -3,7 +3,12 @@
 use std::rc::Rc;
 
 use super::*;
-use crate::pg::{Oid, cache::Cache, catalog, relation::Attribute};
+use crate::pg::{
+    Oid,
+    cache::{Cache, CatalogRow},
+    catalog,
+    relation::Attribute,
+};
 
 pub struct Server {
     pub id: Oid,
@@ -33,6 +38,7 @@ pub struct Mapping {
     pub server: Rc<Server>,
     /// The server's options too.
     pub options: Options,
+    pub defined_by: [CatalogRow; 2],
 }
 
 impl Mapping {
@@ -42,7 +48,8 @@ impl Mapping {
         CACHE.get_or_build((role.into(), server.into()), None, || {
             let (mapping, server) = (catalog::user_mapping(role, server), Server::get(server));
             let options = server.options.with(catalog::options(mapping.options()));
-            Self { id: mapping.umid, role, server, options }
+            let defined_by = CatalogRow::of_mapping_and_server(mapping.umid, server.id);
+            Self { id: mapping.umid, role, server, options, defined_by }
         })
     }
 

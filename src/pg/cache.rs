@@ -82,18 +82,27 @@ impl Change {
     pub(super) const CACHES: [u32; 4] =
         [Id::FOREIGNSERVEROID, Id::USERMAPPINGOID, Id::FOREIGNDATAWRAPPEROID, Id::NAMESPACEOID];
 
-    pub fn concerns(self, server: Oid, mapping: Oid) -> bool {
-        let id = match self.cache as u32 {
-            Id::FOREIGNSERVEROID => server,
-            Id::USERMAPPINGOID => mapping,
-            _ => return false,
-        };
-        let none = Datum::null();
-        // SAFETY: both caches have one key, which is an OID.
-        self.hash == 0
-            || self.hash
-                == unsafe {
-                    call!(GetSysCacheHashValue(self.cache, Datum::from(id), none, none, none))
-                }
+    pub fn concerns(self, row: CatalogRow) -> bool {
+        self.cache == row.cache && [0, row.hash].contains(&self.hash)
+    }
+}
+
+/// A row as a [`Change`] names it. It is worked out beforehand, since that can read the catalogs,
+/// and a change may be announced outside of any transaction.
+#[derive(Clone, Copy)]
+pub struct CatalogRow {
+    cache: i32,
+    hash: u32,
+}
+
+impl CatalogRow {
+    pub fn of_mapping_and_server(mapping: Oid, server: Oid) -> [Self; 2] {
+        [(Id::USERMAPPINGOID, mapping), (Id::FOREIGNSERVEROID, server)].map(|(cache, id)| {
+            let (cache, none) = (cache as i32, Datum::null());
+            // SAFETY: both caches have one key, which is an OID.
+            let hash =
+                unsafe { call!(GetSysCacheHashValue(cache, Datum::from(id), none, none, none)) };
+            Self { cache, hash }
+        })
     }
 }

@@ -34,7 +34,7 @@ impl Heap {
         // SAFETY: both arrays have an element for each column, and are only read.
         unsafe {
             let tuple = call!(heap_form_tuple(self.0.descriptor(), row.as_ptr(), nulls.as_ptr()));
-            call!(simple_heap_insert(*self.0, tuple));
+            with_snapshot(|_| call!(simple_heap_insert(*self.0, tuple)));
         }
     }
 
@@ -81,15 +81,23 @@ impl Heap {
 }
 
 /// Takes a snapshot of its own, whatever the transaction's isolation level.
-pub(super) fn scan(table: &Opened, mut visit: impl FnMut(HeapTuple)) {
-    // SAFETY: the scan and the snapshot end below, or with their resource owner after an error.
+/// A write needs one too, in case of TOAST, and at commit the statement's is gone.
+fn with_snapshot(body: impl FnOnce(sys::Snapshot)) {
+    // SAFETY: it is released below, or by its resource owner after an error.
     unsafe {
         let snapshot = call!(RegisterSnapshot(call!(GetLatestSnapshot())));
+        body(snapshot);
+        call!(UnregisterSnapshot(snapshot));
+    }
+}
+
+pub(super) fn scan(table: &Opened, mut visit: impl FnMut(HeapTuple)) {
+    // SAFETY: the scan ends below, or with its resource owner after an error.
+    with_snapshot(|snapshot| unsafe {
         let scan = call!(systable_beginscan(**table, Oid::INVALID, false, snapshot, 0, Null));
         while let Some(tuple) = Option::<Ref<_>>::from_c(call!(systable_getnext(scan))) {
             visit(tuple);
         }
         call!(systable_endscan(scan));
-        call!(UnregisterSnapshot(snapshot));
-    }
+    });
 }

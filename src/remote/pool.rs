@@ -106,7 +106,7 @@ pub fn on_catalog_change(change: Change) {
     UNREACHABLE.borrow_mut().clear();
     let connections: Vec<_> = CONNECTIONS.borrow().values().cloned().collect();
     for connection in connections {
-        if change.concerns(connection.mapping.server.id, connection.mapping.id) {
+        if connection.mapping.defined_by.iter().any(|row| change.concerns(*row)) {
             connection.outdated.set(true);
         }
     }

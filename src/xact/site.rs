@@ -52,7 +52,7 @@ fn for_resolver(mapping: &Mapping) -> Mapping {
     if !options.iter().any(is_time_limit) {
         options.push(("connect_timeout".into(), PATIENCE.as_secs().to_string()));
     }
-    Mapping { id: mapping.id, role, server: mapping.server.clone(), options: Options(options) }
+    Mapping { role, server: mapping.server.clone(), options: Options(options), ..*mapping }
 }
 
 pub struct Site {

@@ -39,12 +39,23 @@ impl Expression {
 
     /// The value lasts until the context is reset.
     pub fn evaluate(&self, context: Context) -> Option<Datum> {
-        let (function, mut is_null) = (self.0.evalfunc.expect("it has been compiled"), false);
-        // SAFETY: this is `ExecEvalExprSwitchContext`.
-        let value = context.memory().run(|| unsafe {
-            guard(|| function(self.0.as_ptr(), context.as_ptr(), &raw mut is_null))
-        });
+        let mut is_null = false;
+        let value = self.run(context, Some(&mut is_null));
         (!is_null).then_some(value)
+    }
+
+    /// Runs a projection. From PostgreSQL 18 it has no result, and takes no place for one.
+    pub(super) fn project(&self, context: Context) {
+        self.run(context, cfg!(not(feature = "pg18")).then_some(&mut false));
+    }
+
+    fn run(&self, context: Context, is_null: Option<&mut bool>) -> Datum {
+        let function = self.0.evalfunc.expect("it has been compiled");
+        let is_null = is_null.map_or(std::ptr::null_mut(), std::ptr::from_mut);
+        // SAFETY: this is `ExecEvalExprSwitchContext`.
+        context
+            .memory()
+            .run(|| unsafe { guard(|| function(self.0.as_ptr(), context.as_ptr(), is_null)) })
     }
 
     pub fn holds(&self, context: Context) -> bool {

@@ -225,7 +225,7 @@ impl ResultRel {
         projection.slot().clear();
         // SAFETY: a projection's expression lies within it.
         Expression(unsafe { Ref::from_c(&raw mut (*projection.as_ptr()).pi_state) })
-            .evaluate(projection.context());
+            .project(projection.context());
         projection.slot().finish_row();
         projection.slot()
     }

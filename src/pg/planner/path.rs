@@ -4,7 +4,7 @@ use std::{any::Any, rc::Rc};
 
 use pgrx::pg_sys::{self as sys, NodeTag};
 
-use super::{PathKey, Rel, Root, Target};
+use super::{PathKey, Rel, Root, Target, clamp_rows};
 use crate::pg::{
     Bits, List, Ref,
     handle::{FromC, ToC},
@@ -37,7 +37,7 @@ impl Estimate {
     }
 
     fn path(self, tag: NodeTag, pathtype: NodeTag, rel: Rel) -> sys::Path {
-        let (rows, startup_cost, total_cost) = (self.rows, self.startup, self.total);
+        let (rows, startup_cost, total_cost) = (clamp_rows(self.rows), self.startup, self.total);
         sys::Path {
             type_: tag,
             pathtype,
@@ -160,6 +160,7 @@ impl CustomPath {
             path.disabled_nodes = children.iter().map(|child| child.disabled_nodes).sum();
         }
         let (custom_paths, custom_private) = (children.as_ptr(), private_list(private));
+        #[allow(clippy::needless_update, reason = "PostgreSQL 17 has one more field")]
         let path = sys::CustomPath {
             path,
             flags: sys::CUSTOMPATH_SUPPORT_PROJECTION,
