@@ -35,7 +35,9 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
     relation.locks.extend(row_lock(root, rel, &table));
 
     let (mut sent, mut local, mut kept_local) = (Vec::new(), Vec::new(), Vec::new());
-    for restriction in rel.restrictions().iter().filter(|restriction| !restriction.pseudoconstant) {
+    // Those with no column count too: the planner gates a scan with them, but not a join or a
+    // grouping that takes its place.
+    for restriction in rel.restrictions() {
         let lowered = lower_restriction(&mut relation.lowerer(), root, rel, restriction);
         match lowered {
             Ok(condition) => {

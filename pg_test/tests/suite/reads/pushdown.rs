@@ -229,3 +229,18 @@ fn a_few_groups_are_sorted_by_the_remote() {
     let sql = "SELECT in_print, count(*) FROM books GROUP BY 1 ORDER BY 2";
     assert_has(&remote_sql(&library().local.plan(sql)), "ORDER BY");
 }
+
+#[test]
+fn a_condition_with_no_column_still_filters_what_is_grouped() {
+    let twin = library();
+    each(
+        [
+            "SELECT count(*) FROM loans WHERE now() < '2000-01-01'",
+            "SELECT reader, count(*) FROM loans WHERE current_user = 'nobody' GROUP BY 1",
+            "SELECT g, (SELECT count(*) FROM loans WHERE g > 1) FROM generate_series(1, 2) g",
+        ],
+        |sql| twin.moves_little(sql),
+    );
+    twin.local.run("SET postgres_fdw_rs.enable_stable_pushdown = off");
+    twin.agrees("SELECT count(*) FROM loans WHERE now() < '2000-01-01'");
+}

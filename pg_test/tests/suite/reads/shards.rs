@@ -171,3 +171,21 @@ fn partitions_on_one_server_share_round_trips() {
     assert_eq!(pair.local.int("SELECT sum(opaque(day)) FROM days"), 780);
     pair.costs_at_most(6, "TABLE days");
 }
+
+#[test]
+fn a_policy_with_no_column_hides_rows_from_aggregates() {
+    let shards = sensors();
+    let role = shards.unmapped_role("stranger");
+    for shard in 0..shards.count {
+        shards.local.run(&format!(
+            "CREATE USER MAPPING FOR {role} SERVER shard{shard}
+                 OPTIONS (user 'postgres', password_required 'false')"
+        ));
+    }
+    shards.local.run(&format!(
+        "ALTER TABLE sensors ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY owners ON sensors USING (current_user = 'owner');
+         SET ROLE {role}"
+    ));
+    assert_eq!(shards.local.int("SELECT count(*) FROM sensors"), 0);
+}
