@@ -110,6 +110,11 @@ impl Table {
             value.expr = if through_text { source.cast("text") } else { source }.cast(&type_name);
             value.remote_type = Some(base).filter(|base| catalog::is_builtin(*base));
         }
+        if base == types::BPCHAR && typmod != -1 && !(same_type && typmod == remote.typmod) {
+            // This pads as reading does, and likewise fails on a string that is too long.
+            let (length, is_explicit) = (Expr::Integer(typmod.into()), Expr::Keyword("false"));
+            value.expr = Expr::call("bpchar", vec![value.expr, length, is_explicit]);
+        }
         if let (true, Some(collation)) = (collatable, &remote.collation) {
             value.collation = Derived::Named(collation.clone());
             // Grouping needs no COLLATE of its own once no column can call different strings equal.

@@ -129,3 +129,14 @@ fn a_malformed_reply_is_an_error() {
         assert_eq!(local.value("TABLE t"), "marker|[\"beacon\"]");
     });
 }
+
+#[test]
+fn the_remote_pads_a_string_as_the_local_column_does() {
+    each(["text", "char(2)"], |remote_type| {
+        let pair = Pair::new(&format!("CREATE TABLE codes AS SELECT 'ab'::{remote_type} AS code"));
+        pair.local.run("ALTER FOREIGN TABLE codes ALTER code TYPE char(4)");
+        let twin = Twin::beside(pair, "CREATE TABLE codes AS SELECT 'ab'::char(4) AS code");
+        twin.goes_whole("SELECT count(*) FROM codes WHERE code LIKE 'ab'");
+        twin.goes_whole("SELECT array_agg(code), max(octet_length(code)) FROM codes");
+    });
+}
