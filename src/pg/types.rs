@@ -19,7 +19,7 @@ known! {
     UNKNOWN = UNKNOWNOID, OID = OIDOID, TID = TIDOID, XID = XIDOID, UUID = UUIDOID, INET = INETOID,
     JSON = JSONOID, JSONB = JSONBOID, TIMESTAMPTZ = TIMESTAMPTZOID, INTERVAL = INTERVALOID,
     INTERNAL = INTERNALOID, REGCONFIG = REGCONFIGOID, INT8_ARRAY = INT8ARRAYOID,
-    FLOAT8_ARRAY = FLOAT8ARRAYOID, INTERVAL_ARRAY = INTERVALARRAYOID,
+    FLOAT8_ARRAY = FLOAT8ARRAYOID, INTERVAL_ARRAY = INTERVALARRAYOID, TIMETZ = TIMETZOID,
 }
 
 functions! {
@@ -78,7 +78,13 @@ pub fn is_object_identifier(id: Oid) -> bool {
 
 /// Whether a type modifier changes values, rather than refusing some.
 pub fn rounds_to_typmod(id: Oid) -> bool {
-    [NUMERIC, INTERVAL, TIMESTAMPTZ, sys::TIMESTAMPOID, sys::TIMEOID, sys::TIMETZOID].contains(&id)
+    [NUMERIC, INTERVAL, TIMESTAMPTZ, sys::TIMESTAMPOID, sys::TIMEOID, TIMETZ].contains(&id)
+}
+
+/// The type itself, or that of its elements, with any domains taken off.
+pub fn scalar(id: Oid) -> Oid {
+    let id = base(id);
+    element(id).map_or(id, base)
 }
 
 /// Whether a `numeric` modifier's scale is negative, or greater than its precision.

@@ -12,7 +12,7 @@ use crate::{
     options::{ASYNC_CAPABLE, settings::WHOLE_QUERIES},
     pg::{
         List,
-        node::{self, CmdType, Node, Query, TargetEntry},
+        node::{self, CmdType, Const, Node, Query, TargetEntry},
         planner::{Estimate, ForeignScan, Rel, Root},
     },
     query,
@@ -58,11 +58,21 @@ pub fn add_whole_query_path(root: Root, output: Rel) {
 fn lower(root: Root, written: Query, local: Estimate) -> Lowered<Whole> {
     let site = survey::site_of(written)?;
     let mut lowerer = Lowerer::new(&site, None);
-    let (query, columns) = lowerer.query(written)?;
+    let (mut query, mut columns) = lowerer.query(written)?;
+    let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
+    require(shown.len() == columns.len(), "the planner has simplified it")?;
+    require(survey::is_switched_on(&query, lowerer.tables.len()), "a part of it is switched off")?;
+    // The planner makes NULL of a subquery's unused outputs, so their errors are never raised.
+    for (entry, column) in shown.iter().zip(&mut columns) {
+        let is_null = entry.expr().cast::<Const>().is_some_and(|output| output.value().is_none());
+        if is_null && entry.ressortgroupref == 0 {
+            *column = lowerer.value(entry.expr())?;
+            if written.hasAggs {
+                query.group_by.get_or_insert_default();
+            }
+        }
+    }
     let tables = lowerer.tables;
-    let shown = root.targets().iter().filter(|entry| !entry.resjunk).count();
-    require(shown == columns.len(), "the planner has simplified it")?;
-    require(survey::is_switched_on(&query, tables.len()), "a part of it is switched off")?;
     // A join can return many times the rows of its tables, and is then better done here.
     let sizes = tables.iter().map(|table| table.remote.as_ref()?.rows);
     let stored = sizes.sum::<Option<f64>>().unwrap_or(f64::INFINITY);

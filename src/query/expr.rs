@@ -34,6 +34,8 @@ pub enum Expr {
     },
     Call(Box<Call>),
     Case {
+        /// What each arm's test is compared with, if the tests are not conditions.
+        operand: Option<Box<Expr>>,
         arms: Vec<(Expr, Expr)>,
         otherwise: Option<Box<Expr>>,
     },
@@ -79,7 +81,7 @@ impl Expr {
 
     /// This value where `condition` holds, and NULL elsewhere.
     pub fn only_if(self, condition: Self) -> Self {
-        Self::Case { arms: vec![(condition, self)], otherwise: None }
+        Self::Case { operand: None, arms: vec![(condition, self)], otherwise: None }
     }
 
     /// What the type's output function prints. A cast to `text` differs for `boolean`,

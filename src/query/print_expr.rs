@@ -48,8 +48,9 @@ impl Printer {
                 }
             }
             Expr::Call(call) => self.call(call),
-            Expr::Case { arms, otherwise } => {
-                self.text("(CASE").list(arms, "", |p, (test, result)| {
+            Expr::Case { operand, arms, otherwise } => {
+                self.text("(CASE").clause(" ", operand.as_slice(), "", |p, e| p.expr(e));
+                self.list(arms, "", |p, (test, result)| {
                     p.text(" WHEN ").expr(test).text(" THEN ").expr(result)
                 });
                 self.clause(" ELSE ", otherwise.as_slice(), "", |p, e| p.expr(e)).text(" END)")

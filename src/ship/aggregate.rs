@@ -22,6 +22,7 @@ impl Lowerer<'_> {
         operator: Oid,
         nulls_first: bool,
     ) -> Lowered<SortKey> {
+        self.site.require_same_order(type_id)?;
         let (name, default) = (self.site.operator_name(operator)?, types::operators(type_id));
         let direction = match operator {
             _ if operator == default.less => "ASC".into(),
@@ -113,6 +114,7 @@ impl Lowerer<'_> {
             let value = &mut values[clause.entry(entries).resno as usize - 1];
             // DISTINCT sorts its input, and that shows in a result such as an array.
             if function.name != "count" {
+                self.site.require_same_order(node.type_id())?;
                 *value = self.sortable(value.clone(), node.collation())?;
             }
             self.require_same_groups(value, node)?;

@@ -9,10 +9,14 @@ use crate::{
 impl Lowerer<'_> {
     pub(super) fn group_by(&mut self, query: Query) -> Lowered<Option<Vec<Grouping>>> {
         require(!query.groupDistinct, "the wrapper does not send GROUP BY DISTINCT")?;
+        let keys = self.group_keys(query.group_clause(), query.targets())?;
         if !query.grouping_sets().is_empty() {
+            // The remote tells by its text alone which expression a set makes NULL.
+            let repeats = keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key));
+            require(!repeats, "two keys of the grouping sets would look alike")?;
+            require(!has_constant_key(query), "a key of a grouping set is a constant")?;
             return self.grouping_sets(query, query.grouping_sets()).map(Some);
         }
-        let keys = self.group_keys(query.group_clause(), query.targets())?;
         Ok((!keys.is_empty()).then(|| keys.into_iter().map(Grouping::Key).collect()))
     }
 
@@ -108,4 +112,12 @@ impl Lowerer<'_> {
         };
         marks.map(lock).filter_map(Result::transpose).collect()
     }
+}
+
+fn has_constant_key(query: Query) -> bool {
+    let keys = match query.entries().iter().find(|entry| entry.kind() == RteKind::Group) {
+        Some(step) => step.group_exprs(),
+        None => query.group_clause().iter().map(|key| key.entry(query.targets()).expr()).collect(),
+    };
+    keys.iter().any(|key| key.columns().is_empty())
 }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::{Lowered, Site, Value, refuse, require};
 use crate::{
     catalog::{Collation, Locale},
-    pg::{Oid, types},
+    pg::{Oid, catalog::DEFAULT_COLLATION, types},
     query::Expr,
 };
 
@@ -48,7 +48,7 @@ impl Derived {
         match (types::collation(type_id), self) {
             (None, _) => Self::None,
             // Such as `name`, which brings a collation of its own.
-            (Some(own), _) if own != crate::pg::catalog::DEFAULT_COLLATION => Self::Mixed,
+            (Some(own), _) if own != DEFAULT_COLLATION => Self::Mixed,
             (_, Self::None) => Self::Default,
             (_, derived) => derived,
         }
@@ -64,6 +64,18 @@ impl Value {
 }
 
 impl Site {
+    /// `jsonb` orders its strings by the database's collation, which no COLLATE can override.
+    pub(super) fn require_same_order(&self, type_id: Oid) -> Lowered<()> {
+        let same_default = || {
+            let ours = Locale::local(DEFAULT_COLLATION);
+            self.remote.same_encoding && self.remote.default_collation().locale.is_like(&ours)
+        };
+        require(
+            types::scalar(type_id) != types::JSONB || same_default(),
+            "the remote orders jsonb by another collation",
+        )
+    }
+
     /// Gives `inputs` a collation that serves as the local one `wanted` does, and returns it.
     pub(super) fn align(&self, inputs: &mut [Value], wanted: Oid, need: Need) -> Lowered<Derived> {
         let derived =

@@ -138,6 +138,7 @@ impl Lowerer<'_> {
                 self.choice(node, values, |args| Expr::call("COALESCE", args))
             }
             Kind::MinMaxExpr(extreme) => {
+                self.site.require_same_order(extreme.minmaxtype)?;
                 let mut values = self.operands(extreme.args())?;
                 let collation =
                     self.site.align(&mut values, extreme.inputcollid, Need::Everything)?;
@@ -200,7 +201,7 @@ impl Lowerer<'_> {
         Ok(self.typed(build(exprs(values)), node.type_id(), collation))
     }
 
-    /// A simple CASE becomes a searched one, so that each comparison is checked like any other.
+    /// Each comparison of a simple CASE is lowered in full, so that it is checked like any other.
     fn case(&mut self, case: CaseExpr) -> Lowered<Value> {
         let operand = case.arg().map(|arg| self.operand(arg)).transpose()?;
         let outer = std::mem::replace(&mut self.case_operand, operand);
@@ -211,9 +212,13 @@ impl Lowerer<'_> {
         });
         self.case_operand = outer;
         let (tests, results) = arms?;
+        let (operand, tests) = match case.arg().and_then(|_| factor_operand(&tests)) {
+            Some((operand, values)) => (Some(operand), values),
+            None => (None, tests),
+        };
         self.choice(case.node(), results, |mut results| {
             let otherwise = case.otherwise().and_then(|_| results.pop()).map(Box::new);
-            Expr::Case { arms: tests.into_iter().zip(results).collect(), otherwise }
+            Expr::Case { operand, arms: tests.into_iter().zip(results).collect(), otherwise }
         })
     }
 
@@ -236,4 +241,15 @@ impl Lowerer<'_> {
             Expr::Subscript(container.expr.into(), upper.into_iter().map(subscript).collect());
         Ok(self.typed(expr, reference.refrestype, container.collation))
     }
+}
+
+/// The left side that all these equalities share, and their right sides. If it were repeated, the
+/// text of nested CASEs would grow exponentially.
+fn factor_operand(tests: &[Expr]) -> Option<(Box<Expr>, Vec<Expr>)> {
+    let Expr::Infix(operand, ..) = tests.first()? else { return None };
+    let value = |test: &Expr| match test {
+        Expr::Infix(left, name, right) if left == operand && name == "=" => Some(*right.clone()),
+        _ => None,
+    };
+    Some((operand.clone(), tests.iter().map(value).collect::<Option<_>>()?))
 }

@@ -188,6 +188,11 @@ impl Lowerer<'_> {
             }
             Volatility::Volatile => return refuse(format!("function {name} is volatile")),
         };
+        if let Some("lt" | "le" | "gt" | "ge" | "cmp" | "min" | "max" | "sort") =
+            name.rsplit('_').next()
+        {
+            args.iter().try_for_each(|arg| self.site.require_same_order(arg.type_id()))?;
+        }
         // There is a comparison for every pair of integer types, so none needs a cast.
         let compares = builtin && name.starts_with("int") && function.result == types::BOOL;
         let lower =

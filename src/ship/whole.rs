@@ -2,7 +2,7 @@
 
 use super::{Binding, Lowered, Lowerer, Scope, Value, collation::Derived, require};
 use crate::{
-    pg::{self, List, Oid, node::*},
+    pg::{self, List, Oid, node::*, types},
     query::{self, Expr, FromItem, SetOperation},
 };
 
@@ -10,6 +10,10 @@ impl Lowerer<'_> {
     /// The query and its output columns.
     pub fn query(&mut self, query: Query) -> Lowered<(query::Query, Vec<Value>)> {
         require(query.commandType == CmdType::CMD_SELECT, "a subquery changes data")?;
+        // The executor never checks a subquery that the planner has optimized away, yet the remote
+        // might run it.
+        let is_permitted = self.scopes.is_empty() || query.is_permitted();
+        require(is_permitted, "the user may not read a subquery's tables")?;
         self.within(query, |lowerer| lowerer.select(query))
     }
 
@@ -67,6 +71,11 @@ impl Lowerer<'_> {
             let index = node.cast::<RangeTblRef>().expect("a leaf names a subquery").rtindex;
             return self.set_member(query.entry(index as u32).subquery(), types);
         };
+        let mut conversions = set.column_types().iter().zip(types);
+        require(
+            !conversions.any(|(from, to)| gains_time_zone(from, to)),
+            "a set operation's result is converted to the local time zone",
+        )?;
         for clause in set.group_clauses() {
             self.site.operator_name(clause.eqop)?;
         }
@@ -100,15 +109,13 @@ impl Lowerer<'_> {
         let shown = member.targets().iter().filter(|entry| !entry.resjunk);
         lowered.outputs.clear();
         for ((column, type_id), entry) in columns.into_iter().zip(types).zip(shown) {
-            let own_type = pg::types::base(entry.expr().type_id());
-            let is_zoned = [own_type, type_id].map(|id| id == pg::types::TIMESTAMPTZ);
             let mut column = self.cast(column.exact()?, type_id)?;
             if !matches!(column.collation, Derived::None | Derived::Default) {
                 column.collate(self.site.remote.default_collation());
             }
-            lowered.outputs.push(match is_zoned {
-                [false, true] => Expr::InLocalZone(column.expr.into()),
-                _ => column.expr,
+            lowered.outputs.push(match gains_time_zone(entry.expr().type_id(), type_id) {
+                true => Expr::InLocalZone(column.expr.into()),
+                false => column.expr,
             });
         }
         Ok(lowered)
@@ -126,4 +133,10 @@ impl Lowerer<'_> {
         let from = vec![FromItem::Subquery { query: Box::new(query), alias, lateral: false }];
         (query::Query { outputs, from, ..query::Query::default() }, columns)
     }
+}
+
+/// Whether the implicit cast between these types depends on `TimeZone`.
+fn gains_time_zone(from: Oid, to: Oid) -> bool {
+    let is_zoned = |id| [types::TIMESTAMPTZ, types::TIMETZ].contains(&types::scalar(id));
+    !is_zoned(from) && is_zoned(to)
 }

@@ -107,6 +107,17 @@ impl Query {
         self.querySource == sys::QuerySource::QSRC_ORIGINAL && self.stmt_location >= 0
     }
 
+    /// Whether the user has the privileges that this level needs on its own tables and views.
+    pub fn is_permitted(self) -> bool {
+        // SAFETY: the lists are those of one rewritten query.
+        unsafe {
+            cfg_select! {
+                feature = "pg15" => { call!(ExecCheckRTPerms(self.rtable, false)) }
+                _ => { call!(ExecCheckPermissions(self.rtable, self.rteperminfos, false)) }
+            }
+        }
+    }
+
     /// A mark that survives the planner's copying. Only a subquery's ID is free to hold one.
     pub fn tag(self) -> usize {
         self.queryId as usize

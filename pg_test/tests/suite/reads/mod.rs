@@ -11,3 +11,4 @@ mod recheck;
 mod round_trips;
 mod scans;
 mod shards;
+mod whole_queries;
