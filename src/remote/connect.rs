@@ -151,7 +151,7 @@ impl<'a> Attempt<'a> {
             let name = &self.mapping.server.name;
             let message = format!("server \"{name}\" runs PostgreSQL {major}, which is too old");
             return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
-                .detail(format!("A remote server must run PostgreSQL {OLDEST_REMOTE} or later.")));
+                .detail(format!("A remote server must run version {OLDEST_REMOTE} or later.")));
         }
         let credentials_were_checked = self.parameters.were_checked(&self.libpq);
         super::credentials::permit_use(self.mapping, credentials_were_checked)?;

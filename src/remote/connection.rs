@@ -251,11 +251,12 @@ impl Connection {
         let Ok(link) = std::mem::replace(&mut self.state().link, Err(error.clone())) else {
             return Ok(());
         };
-        let (was_cached, mut entries) = (link.was_cached, link.queue.into_unanswered());
+        let was_stale = link.was_cached && !link.queue.is_garbled;
+        let mut entries = link.queue.into_unanswered();
         let begin = entries
             .iter()
             .rposition(|entry| entry.role == Role::Begin || entry.is_unheard_and_alone());
-        let repeatable = begin.filter(|_| may_reconnect && was_cached && self.in_transaction());
+        let repeatable = begin.filter(|_| may_reconnect && was_stale && self.in_transaction());
         let repeated = repeatable.map(|begin| entries.split_off(begin));
         entries.iter().for_each(|entry| entry.fail(&error));
         let Some(repeated) = repeated else { return Ok(()) };

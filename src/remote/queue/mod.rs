@@ -51,6 +51,8 @@ pub struct Queue {
     pub failure: Option<Error>,
     /// Why the remote would not begin a transaction, for which the link is given up.
     pub refusal: Option<Error>,
+    /// A reply came that made no sense, so the link did not merely die while it was idle.
+    pub is_garbled: bool,
     /// `None` stands for a Sync.
     entries: VecDeque<Option<Entry>>,
     head_begun: bool,
@@ -70,6 +72,7 @@ impl Queue {
             mode,
             failure: None,
             refusal: None,
+            is_garbled: false,
             entries,
             head_begun: false,
             parsed: None,

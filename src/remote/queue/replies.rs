@@ -51,6 +51,7 @@ impl Queue {
                 (_, Some(outcome))
                     if outcome.status() == Status::Error && diagnostics::is_fatal(&outcome) =>
                 {
+                    self.is_garbled = outcome.field(b'C').is_none() && !self.libpq.is_lost();
                     return Err(Failure(outcome.error_message().to_vec()));
                 }
                 (Some(_), Some(outcome)) => {
