@@ -40,7 +40,10 @@ impl Session {
     /// the row count of the last one.
     pub fn try_run(&self, sql: &str) -> Result<(Vec<String>, u64), Failure> {
         let (mut rows, mut count) = (Vec::new(), 0);
-        for message in self.client().simple_query(sql)? {
+        let mut client = self.client();
+        // An error is sent before the rollback that it causes. An empty query waits for that.
+        let messages = client.simple_query(sql).inspect_err(|_| drop(client.simple_query("")))?;
+        for message in messages {
             match message {
                 SimpleQueryMessage::Row(row) => {
                     let values = (0..row.len()).map(|i| row.get(i).unwrap_or("NULL"));
