@@ -126,7 +126,10 @@ fn round_trip(twin: &Twin, number: usize, name: &str, samples: &[&str]) {
     twin.agrees(&format!("{insert} RETURNING {columns}"));
     twin.agrees(&format!("UPDATE {table} SET v = opaque(v), vs = opaque(vs) RETURNING {columns}"));
     twin.agrees(&format!("UPDATE {table} SET v = {} WHERE id = 1", literals[0]));
+    // Before 18, a server cannot read the zone LMT that it prints in other styles.
+    twin.plain.run("BEGIN; SET LOCAL DateStyle = ISO");
     let data = twin.plain.copy_out(&format!("COPY {table} TO STDOUT"));
+    twin.plain.run("COMMIT");
     for session in [&twin.plain, &twin.local] {
         session.copy_in(&format!("COPY {table} FROM STDIN"), &data).unwrap();
     }
