@@ -70,8 +70,8 @@ fn open(id: Oid) -> Result<(Rc<ForeignTable>, Rc<Mapping>)> {
 }
 
 fn remote_columns(table: &ForeignTable, mapping: &Rc<Mapping>) -> Result<Vec<ColumnDefinition>> {
-    let only = std::slice::from_ref(&table.remote_name);
-    let found = remote_schema::tables(&pool::get(mapping)?, &table.remote_schema, Some(only))?;
+    let only = std::slice::from_ref(&table.remote.table);
+    let found = remote_schema::tables(&pool::get(mapping)?, &table.remote.schema, Some(only))?;
     found.into_iter().flatten().next().map(|remote| remote.columns).ok_or_else(|| {
         let (name, server) = (table.sql(), &table.server.name);
         let message = format!("table {name} is not present on foreign server \"{server}\"");

@@ -99,7 +99,7 @@ fn load(wanted: impl Iterator<Item = (Rc<Mapping>, Rc<ForeignTable>)>) {
 }
 
 fn remote_name(table: &ForeignTable) -> (&str, &str) {
-    (&table.remote_schema, &table.remote_name)
+    (&table.remote.schema, &table.remote.table)
 }
 
 impl Batch {

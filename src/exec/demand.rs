@@ -68,8 +68,12 @@ pub fn before_run(query: QueryDesc, to_end: bool) {
     if !was_walked {
         order::forget(estate.address());
     }
-    let mut walk =
-        Walk { is_first: !was_walked, has_parameterized_scan: false, modifications: Vec::new() };
+    let mut walk = Walk {
+        is_first: !was_walked,
+        to_end,
+        has_parameterized_scan: false,
+        modifications: Vec::new(),
+    };
     let demand = if to_end { Demand::Whole } else { Demand::Partial };
     walk.visit(query.top(), Use { demand, is_repeated: false, limit: None });
     if let Some(scan) = query.top().as_foreign_scan().and_then(|state| state.private::<Scan>()) {
@@ -89,6 +93,7 @@ struct Use {
 
 struct Walk {
     is_first: bool,
+    to_end: bool,
     has_parameterized_scan: bool,
     modifications: Vec<PlanState>,
 }
@@ -114,6 +119,7 @@ impl Walk {
             }
             scan.demand.set(used.demand);
             scan.limit.set(used.limit);
+            scan.is_in_cursor.set(!self.to_end);
             self.has_parameterized_scan |= scan.is_parameterized();
             if used.is_repeated {
                 scan.keep_rows_for_rescans();

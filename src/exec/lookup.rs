@@ -3,6 +3,7 @@
 use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
 use super::{
+    demand::Demand,
     node::{Launch, launch_all},
     scan::Scan,
 };
@@ -129,8 +130,9 @@ impl LookupJoin {
     /// Reads the next outer rows, and sends their keys to every inner scan.
     fn load(&self, batch: &mut Batch) -> Result<()> {
         let (slot, scans, width) = (self.state.scan_slot(), self.scans(), self.plan.outer_columns);
-        let is_read_whole = scans[0].demand.get() == super::demand::Demand::Whole;
-        batch.size = if is_read_whole {
+        // After a write between two batches, the rest would cost a read of the whole table.
+        let is_read_whole = scans[0].demand.get() == Demand::Whole;
+        batch.size = if is_read_whole || scans[0].is_in_cursor.get() {
             BATCH_ROWS
         } else {
             (batch.size * 4).clamp(FIRST_BATCH_ROWS, BATCH_ROWS)
@@ -171,16 +173,16 @@ impl LookupJoin {
             batch.matched.push(false);
         }
         batch.index.sort_unstable();
+        let keys_of_scans = || scans.iter().flat_map(|scan| &scan.keys);
+        keys_of_scans().for_each(|keys| keys.have_ended.set(batch.outer_has_ended));
         if batch.index.is_empty() {
             batch.phase = Phase::Leftovers(0);
             return Ok(());
         }
         let mut keys = Cells::default();
         arrays.into_iter().for_each(|array| keys.push(Some(&[&array[..], b"}"].concat())));
-        for (node, scan) in self.inner.iter().zip(&scans) {
-            node.rescan();
-            scan.set_keys(keys.clone());
-        }
+        self.inner.iter().for_each(|node| node.rescan());
+        keys_of_scans().for_each(|each| _ = each.arrays.replace(keys.clone()));
         (batch.phase, batch.count) = (Phase::Match(0), batch.count + 1);
         launch_all(&scans.into_iter().map(|scan| scan as Rc<dyn Launch>).collect::<Vec<_>>())
     }

@@ -9,6 +9,7 @@ pub mod direct;
 pub mod explain;
 mod fetch;
 mod insert;
+mod keys;
 pub mod lookup;
 mod node;
 mod reader;

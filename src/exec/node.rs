@@ -21,7 +21,7 @@ pub struct RemoteNode {
     pub meter: Meter,
     pub siblings: RefCell<Option<Rc<Siblings>>>,
     sql: Rc<str>,
-    owner: Subtransaction,
+    pub owner: Subtransaction,
     inputs: Parameters,
 }
 

@@ -9,14 +9,15 @@ use super::{
     Reader,
     demand::{self, Demand},
     fetch::{Fetcher, Pace},
+    keys::Keys,
     node::{Launch, RemoteNode},
     recording::Recording,
 };
 use crate::{
-    codec::Cells,
     pg::{
         Error, Result, SqlState,
         executor::{ForeignScanState, LimitState, Slot},
+        transaction::Subtransaction,
     },
     remote::{Connection, Effect, order},
 };
@@ -31,8 +32,10 @@ pub struct Scan {
     /// It is all that the local transaction does.
     pub stands_alone: Cell<bool>,
     was_hurried: Cell<bool>,
-    /// The arrays that a lookup join has given for its last parameters.
-    keys: RefCell<Option<Cells>>,
+    /// Its statement is run a few rows at a time, and others may run in between.
+    pub is_in_cursor: Cell<bool>,
+    is_repeated: Cell<bool>,
+    pub keys: Option<Keys>,
     progress: RefCell<Progress>,
 }
 
@@ -63,13 +66,15 @@ impl Scan {
             times_opened: 0,
         };
         let scan = Rc::new(Self {
+            keys: node.plan.for_all_keys.take().map(Keys::new),
             node,
             demand: Cell::new(Demand::Partial),
             limit: Cell::new(None),
             must_not_wait: Cell::new(false),
             stands_alone: Cell::new(false),
             was_hurried: Cell::new(false),
-            keys: RefCell::new(None),
+            is_in_cursor: Cell::new(false),
+            is_repeated: Cell::new(false),
             progress: RefCell::new(progress),
         });
         demand::register(estate);
@@ -79,7 +84,9 @@ impl Scan {
     }
 
     pub fn open_before_writes(self: &Rc<Self>) {
-        if !self.is_parameterized() {
+        // Reading the rows of all keys would lock them all.
+        let is_possible = self.keys.is_none() || !self.node.plan.locks_rows;
+        if is_possible && !self.has_executor_param() {
             order::open_before_writes(
                 self.node.mapping.id,
                 self.node.statement(),
@@ -90,19 +97,19 @@ impl Scan {
 
     /// Whether its parameters are only known as the statement runs.
     pub fn is_parameterized(&self) -> bool {
-        self.node.plan.takes_keys
-            || self.node.state.scan().exprs().iter().any(|expr| expr.has_executor_param())
+        self.keys.is_some() || self.has_executor_param()
+    }
+
+    fn has_executor_param(&self) -> bool {
+        self.node.state.scan().exprs().iter().any(|expr| expr.has_executor_param())
     }
 
     pub fn keep_rows_for_rescans(&self) {
+        self.is_repeated.set(true);
         let mut progress = self.progress.borrow_mut();
         if progress.rows_returned == 0 && !self.is_parameterized() {
             progress.recording.get_or_insert_default();
         }
-    }
-
-    pub fn set_keys(&self, keys: Cells) {
-        self.keys.replace(Some(keys));
     }
 
     fn pace(&self, progress: &Progress) -> Pace {
@@ -130,7 +137,7 @@ impl Scan {
         let mut request = self.node.request(Effect::Read);
         request.binary = binary;
         request.stands_alone = self.stands_alone.take();
-        self.keys.borrow().iter().for_each(|keys| request.params.append(keys));
+        self.keys.iter().for_each(|keys| keys.add_to(&mut request));
         let (plan, mut progress) = (&self.node.plan, self.progress.borrow_mut());
         if progress.fetcher.is_some() {
             return Ok(None);
@@ -143,6 +150,17 @@ impl Scan {
         }
         progress.times_opened += 1;
         Ok(Some(progress.fetcher.insert(fetcher).connection.clone()))
+    }
+
+    fn take_snapshot(&self, keys: &Keys) -> Result<()> {
+        if !keys.have_ended.get() || self.is_repeated.get() {
+            let mut request = self.node.request(Effect::Read);
+            keys.widen(&mut request);
+            let fetch_size = self.node.plan.fetch_size;
+            let cursor = Fetcher::open(self.node.connection()?, request, fetch_size, false)?;
+            keys.snapshot.replace(Some(cursor));
+        }
+        Ok(())
     }
 
     /// Fills the node's slot, or empties it if there is no row.
@@ -224,7 +242,15 @@ impl Scan {
     pub fn rescan(&self) {
         let mut progress = self.progress.borrow_mut();
         progress.reader.clear();
-        if let Some(recording) = &mut progress.recording {
+        if let Some(keys) = &self.keys
+            && let Some(snapshot) = keys.snapshot.take()
+        {
+            keys.are_ignored.set(true);
+            (progress.fetcher, progress.has_ended, progress.rows_returned) =
+                (Some(snapshot), false, 0);
+            progress.recording = Some(Recording::default());
+            progress.reader.binary = self.node.plan.statement.binary;
+        } else if let Some(recording) = &mut progress.recording {
             recording.rewind();
         } else if progress.rows_returned > 0 || progress.has_ended || self.is_parameterized() {
             (progress.fetcher, progress.has_ended, progress.rows_returned) = (None, false, 0);
@@ -235,6 +261,7 @@ impl Scan {
     pub fn end(&self) {
         let mut progress = self.progress.borrow_mut();
         (progress.fetcher, progress.recording, progress.has_ended) = (None, None, true);
+        self.keys.iter().for_each(|keys| _ = keys.snapshot.take());
     }
 
     pub fn has_ended(&self) -> bool {
@@ -265,7 +292,15 @@ impl Launch for Scan {
 impl order::Laggard for Scan {
     fn catch_up(&self) -> Result<()> {
         // A cursor that cannot be opened must not fail every later write.
-        if self.was_hurried.replace(true) { Ok(()) } else { self.open(false).map(drop) }
+        match &self.keys {
+            _ if self.was_hurried.replace(true) => Ok(()),
+            Some(keys) => self.take_snapshot(keys),
+            None => self.open(false).map(drop),
+        }
+    }
+
+    fn outlives(&self, level: Subtransaction) -> bool {
+        self.keys.is_none() && self.node.owner < level
     }
 }
 

@@ -6,7 +6,7 @@ pub mod settings;
 mod validate;
 
 pub use declared::*;
-pub use objects::{Column, ForeignTable, Mapping, Server};
+pub use objects::{Column, ForeignTable, Mapping, RemoteName, Server};
 pub use validate::{is_connection_keyword, is_known, is_known_to_stock, validate};
 
 use crate::pg;

@@ -58,14 +58,34 @@ impl Mapping {
     }
 }
 
+/// The remote table that a foreign table stands for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct RemoteName {
+    server: u32,
+    pub schema: String,
+    pub table: String,
+}
+
+impl RemoteName {
+    pub fn of(id: Oid) -> Self {
+        let table = catalog::foreign_table(id);
+        let options = Options(catalog::options(table.options()));
+        let given = |option| options.text(option).map(String::from);
+        Self {
+            server: table.serverid.into(),
+            schema: given(SCHEMA_NAME).unwrap_or_else(|| catalog::relation_schema(id)),
+            table: given(TABLE_NAME).unwrap_or_else(|| catalog::relation_name(id)),
+        }
+    }
+}
+
 pub struct ForeignTable {
     pub id: Oid,
     pub name: String,
     pub server: Rc<Server>,
     /// The server's options too.
     pub options: Options,
-    pub remote_schema: String,
-    pub remote_name: String,
+    pub remote: RemoteName,
     /// Without the dropped ones.
     pub columns: Vec<Column>,
 }
@@ -87,15 +107,12 @@ impl ForeignTable {
             let table = catalog::foreign_table(id);
             let server = Server::get(table.serverid);
             let options = server.options.with(catalog::options(table.options()));
-            let name = catalog::relation_name(id);
-            let schema = options.text(SCHEMA_NAME).map(String::from);
             let attributes = pg::relation::open(id).attributes();
             Self {
                 id,
-                remote_schema: schema.unwrap_or_else(|| catalog::relation_schema(id)),
-                remote_name: options.text(TABLE_NAME).unwrap_or(&name).into(),
+                name: catalog::relation_name(id),
+                remote: RemoteName::of(id),
                 columns: attributes.into_iter().map(|local| Column::new(id, local)).collect(),
-                name,
                 server,
                 options,
             }
@@ -104,7 +121,7 @@ impl ForeignTable {
 
     /// The remote table's name, qualified and quoted.
     pub fn sql(&self) -> String {
-        catalog::quote_qualified(&self.remote_schema, &self.remote_name)
+        catalog::quote_qualified(&self.remote.schema, &self.remote.table)
     }
 
     pub fn column(&self, attnum: i16) -> Option<&Column> {

@@ -146,7 +146,6 @@ pub fn create_plan(
             for clause in clauses.iter().filter(is_driven) {
                 match scan::lower_restriction(
                     &mut candidate.relation.lowerer(),
-                    root,
                     candidate.rel,
                     clause,
                 ) {
@@ -210,21 +209,26 @@ fn scan_plan(
     columns: Vec<Fetched>,
 ) -> (ScanPlan, Vec<Node>) {
     let candidate: &Rc<Candidate> = &choice.candidate;
-    query.conditions.extend(choice.key_filter.clone());
     let one_group = matches!(&candidate.shape, Shape::Grouped { keys, .. } if keys.is_empty());
     let (is_bounded, locks_rows) = (one_group || is_bounded(&query), !query.locks.is_empty());
-    let typed =
+    let typed: Vec<_> =
         values.into_iter().zip(columns.iter().map(|column| column.type_id.into())).collect();
-    let (statement, inputs) = Statement::fetching(&candidate.relation.site, query, typed);
+    let site = &candidate.relation.site;
+    let for_all_keys = choice.key_filter.clone().map(|filter| {
+        let (unfiltered, _) = Statement::fetching(site, query.clone(), typed.clone());
+        query.conditions.push(filter);
+        unfiltered.sql
+    });
+    let (statement, inputs) = Statement::fetching(site, query, typed);
     let plan = ScanPlan {
         fetch_size: candidate::fetch_size(&candidate.tables),
         may_run_concurrently: candidate.flag(ASYNC_CAPABLE),
         kept_local: candidate.kept_local.borrow().clone(),
         only_reads: !locks_rows && candidate.tables.iter().all(|table| table.is_plain()),
-        takes_keys: choice.key_filter.is_some(),
+        for_all_keys,
         is_bounded,
         locks_rows,
-        ..ScanPlan::new(&candidate.relation.site, statement, columns)
+        ..ScanPlan::new(site, statement, columns)
     };
     (plan, inputs)
 }

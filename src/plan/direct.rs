@@ -6,7 +6,7 @@
 use super::{
     candidate::{Candidate, Shape},
     private::{self, Defaults, Fetched, ScanPlan},
-    survey,
+    survey, writers,
 };
 use crate::{
     options::{ForeignTable, settings},
@@ -37,7 +37,7 @@ pub fn plan_direct_modify(root: Root, plan: ModifyTable, index: u32, position: u
         );
         as_scanned.or_else(|refusal| {
             match survey::as_written(root).filter(|_| settings::WHOLE_QUERIES.get()) {
-                Some(written) => target.send_whole(written),
+                Some((written, _)) => target.send_whole(written),
                 None => Err(refusal),
             }
         })
@@ -156,6 +156,8 @@ impl Target {
             "rows are filtered locally",
         )?;
         let (table, mut lowerer) = (&candidate.tables[0], candidate.relation.lowerer());
+        writers::require_no_rival(self.root, table.foreign.id, &candidate.tables)?;
+        lowerer.is_sent_once = true;
         let assign = |(attnum, node): (i16, Node)| match table.foreign.column(attnum) {
             Some(column) => lowerer.assignment(table, column, node),
             None => refuse("it assigns to a system column"),
@@ -229,6 +231,7 @@ impl Target {
         })?;
         let is_insert = self.plan.operation == CmdType::CMD_INSERT;
         require(!is_insert || lowerer.tables.len() > 1, "its rows are local")?;
+        writers::require_no_rival(self.root, self.root.entry(self.index).relid, &lowerer.tables)?;
         columns.extend(
             others
                 .iter()

@@ -9,6 +9,7 @@ mod cost;
 mod create;
 mod defaults;
 pub mod direct;
+mod fence;
 mod group;
 mod join;
 pub mod lookup;
@@ -21,6 +22,7 @@ pub mod survey;
 pub mod targets;
 mod upper;
 mod whole;
+mod writers;
 
 pub use create::{create_plan, is_async_capable};
 pub use join::add_join_paths;

@@ -28,8 +28,8 @@ pub struct ScanPlan {
     pub locks_rows: bool,
     /// Its tables are plain ones that hide no function, and it locks none of their rows.
     pub only_reads: bool,
-    /// A lookup join supplies its last parameters.
-    pub takes_keys: bool,
+    /// If a lookup join supplies its last parameters: the statement that gives the rows of all keys.
+    pub for_all_keys: Option<String>,
     pub may_run_concurrently: bool,
     /// For an INSERT, UPDATE or DELETE: whether its rows count toward the command tag.
     pub sets_tag: bool,

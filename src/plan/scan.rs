@@ -26,19 +26,26 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
     if remote.is_none() {
         root.mark_plan_transient();
     }
-    let site = Rc::new(Site::new(foreign.server.clone(), rel.check_as()));
+    let mut site = Site::new(foreign.server.clone(), rel.check_as());
+    site.is_written_alongside = survey::writes_alongside(root);
     let is_target = root.is_result_relation(rel.relid);
     let table = Rc::new(Table { foreign, remote, alias: format!("r{}", rel.relid), is_target });
     let needed: Vec<_> = rel.target().exprs().iter().collect();
-    let mut relation =
-        Relation::scan(site, root, rel.own_and_parent_relids(), rel.relid, table.clone(), needed);
+    let mut relation = Relation::scan(
+        site.into(),
+        root,
+        rel.own_and_parent_relids(),
+        rel.relid,
+        table.clone(),
+        needed,
+    );
     relation.locks.extend(row_lock(root, rel, &table));
 
     let (mut sent, mut local, mut kept_local) = (Vec::new(), Vec::new(), Vec::new());
     // Those with no column count too: the planner gates a scan with them, but not a join or a
     // grouping that takes its place.
     for restriction in rel.restrictions() {
-        let lowered = lower_restriction(&mut relation.lowerer(), root, rel, restriction);
+        let lowered = lower_restriction(&mut relation.lowerer(), rel, restriction);
         match lowered {
             Ok(condition) => {
                 relation.conditions.push(condition);
@@ -102,18 +109,11 @@ fn foreign_tables(root: Root) -> Vec<(Rc<Mapping>, Rc<ForeignTable>)> {
 
 pub(super) fn lower_restriction(
     lowerer: &mut Lowerer,
-    root: Root,
     rel: Rel,
     restriction: RestrictInfo,
 ) -> Lowered<Expr> {
     // The remote might try it first, and its error could show a row that a policy hides.
     require(restriction.is_securely_promotable(rel), "it must wait for a security condition")?;
-    // A scan that is repeated with new values would see what a WITH query has written meanwhile.
-    let is_repeated = || restriction.clause().has_executor_param();
-    require(
-        !survey::writes_alongside(root) || !is_repeated(),
-        "the statement also writes to foreign tables",
-    )?;
     lowerer.expr(restriction.clause())
 }
 

@@ -4,11 +4,15 @@
 //! shards, and takes out of an upsert what the planner would refuse. Without the hook, as for the
 //! statement that loads the library, none of this happens and no answer is wrong.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    rc::Rc,
+};
 
 use super::{
-    defaults,
+    defaults, fence,
     private::{Defaults, Notes},
+    writers::Writers,
 };
 use crate::{
     options::{Server, settings},
@@ -17,7 +21,7 @@ use crate::{
         cache::Cache,
         catalog,
         node::*,
-        planner::{PlannedStmt, Root},
+        planner::{PlannedStmt, Rel, Root},
     },
     query,
     ship::{Lowered, Site, refuse},
@@ -32,6 +36,8 @@ struct Survey {
     findings: Vec<Finding>,
     has_shards: bool,
     writes_in_with: bool,
+    writers: OnceCell<Rc<Writers>>,
+    repeats_subqueries: bool,
     /// The roots of statements that have notes to attach, once their plans are made.
     noted: RefCell<Vec<(Root, Notes)>>,
 }
@@ -90,12 +96,17 @@ impl Survey {
         }
         let is_worth_copying =
             (tables.ours || !subqueries.is_empty()) && !tables.others && !is_plain(query);
+        self.repeats_subqueries |= fence::is_defeated_by(query);
         for subquery in subqueries {
             let (inner, finding) = self.look_at(subquery, as_parsed);
             (tables.ours, tables.others) =
                 (tables.ours || inner.ours, tables.others || inner.others);
             self.writes_in_with |=
                 subquery.target().is_some_and(|target| Shards::of_target(target).some);
+            let may_fence = finding.as_written.is_some() && !self.repeats_subqueries;
+            if may_fence && fence::is_needed(query, subquery) {
+                subquery.put_up_fence();
+            }
             if finding.as_written.is_some() || finding.notes.is_some() {
                 self.findings.push(finding);
                 subquery.set_tag(self.findings.len());
@@ -181,19 +192,24 @@ fn finding(root: Root) -> Option<(Rc<Survey>, Finding)> {
 }
 
 /// The query that `root` is planning, before the planner changed it, if that still gives its rows.
-pub fn as_written(root: Root) -> Option<Query> {
+/// A subquery in FROM comes with the relation that it is to its parent.
+pub fn as_written(root: Root) -> Option<(Query, Option<Rel>)> {
     let written = finding(root)?.1.as_written?;
-    let Some(parent) = root.parent() else { return Some(written) };
+    let Some(parent) = root.parent() else { return Some((written, None)) };
     // Conditions are pushed into a subquery in FROM, and into the members of a set operation. The
     // parent's entry has those from further out, but not the parent's own.
-    let is_source = |rel: &pg::planner::Rel| {
+    let is_source = |rel: &Rel| {
         let entry = parent.entry(rel.relid);
         entry.kind() == RteKind::Subquery && entry.subquery().tag() == root.query().tag()
     };
     match parent.base_rels().filter(is_source).collect::<Vec<_>>()[..] {
         _ if parent.query().set_operations().is_some() => None,
-        [] => Some(written),
-        [rel] if rel.never_had_restrictions() => Some(parent.entry(rel.relid).subquery()),
+        [] => Some((written, None)),
+        [rel] => {
+            let query = parent.entry(rel.relid).subquery();
+            (rel.never_had_restrictions() || query.takes_no_conditions())
+                .then_some((query, Some(rel)))
+        }
         _ => None,
     }
 }
@@ -209,6 +225,12 @@ pub fn finish(root: Root) {
 pub fn writes_alongside(root: Root) -> bool {
     let known = SURVEYS.borrow().last().map(|survey| survey.writes_in_with);
     known.unwrap_or_else(|| root.top().query().hasModifyingCTE)
+}
+
+pub fn writers(root: Root) -> Rc<Writers> {
+    let (survey, count) =
+        (SURVEYS.borrow().last().cloned(), || Rc::new(Writers::of(root.top().query())));
+    survey.map_or_else(count, |survey| survey.writers.get_or_init(count).clone())
 }
 
 pub fn defaults(root: Root) -> Defaults {

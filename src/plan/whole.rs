@@ -27,8 +27,8 @@ pub struct Whole {
 }
 
 pub fn add_whole_query_path(root: Root, output: Rel) {
-    let Some(written) =
-        survey::as_written(root).filter(|query| query.commandType == CmdType::CMD_SELECT)
+    let Some((written, as_source)) =
+        survey::as_written(root).filter(|(query, _)| query.commandType == CmdType::CMD_SELECT)
     else {
         return;
     };
@@ -36,7 +36,7 @@ pub fn add_whole_query_path(root: Root, output: Rel) {
         return;
     }
     let local = output.cheapest_so_far();
-    let whole = match lower(root, written, local) {
+    let whole = match lower(root, written, as_source, local) {
         Ok(whole) => whole,
         Err(refusal) => {
             return root
@@ -55,8 +55,9 @@ pub fn add_whole_query_path(root: Root, output: Rel) {
     output.add_path(path);
 }
 
-fn lower(root: Root, written: Query, local: Estimate) -> Lowered<Whole> {
-    let site = survey::site_of(written)?;
+fn lower(root: Root, written: Query, as_source: Option<Rel>, local: Estimate) -> Lowered<Whole> {
+    let mut site = survey::site_of(written)?;
+    site.is_written_alongside = survey::writes_alongside(root);
     let mut lowerer = Lowerer::new(&site, None);
     let (mut query, mut columns) = lowerer.query(written)?;
     let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
@@ -72,15 +73,28 @@ fn lower(root: Root, written: Query, local: Estimate) -> Lowered<Whole> {
             }
         }
     }
+    let is_filtered = as_source.filter(|_| !create::is_bounded(&query)).is_some_and(|rel| {
+        lowerer.filter(&mut query, &mut columns, rel.relid, &outer_conditions(root, rel))
+    });
     let tables = lowerer.tables;
     // A join can return many times the rows of its tables, and is then better done here.
     let sizes = tables.iter().map(|table| table.remote.as_ref()?.rows);
     let stored = sizes.sum::<Option<f64>>().unwrap_or(f64::INFINITY);
     require(
-        local.rows <= 4.0 * stored + 10_000.0,
+        is_filtered || local.rows <= 4.0 * stored + 10_000.0,
         "it returns far more rows than its tables hold",
     )?;
     Ok(Whole { site, query, columns, tables })
+}
+
+/// What the outer query asks of a subquery's rows. It checks them again, whether they are sent or not.
+fn outer_conditions(root: Root, rel: Rel) -> Vec<Node> {
+    let is_open = root.parent().is_some_and(|outer| !outer.entry(rel.relid).security_barrier);
+    let restrictions = rel.restrictions().iter();
+    restrictions
+        .filter(|each| is_open && !each.pseudoconstant && each.is_securely_promotable(rel))
+        .map(|each| each.clause())
+        .collect()
 }
 
 impl Whole {

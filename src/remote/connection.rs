@@ -10,6 +10,7 @@ use super::{
     connect::{self, Opened},
     diagnostics,
     inbox::Inbox,
+    order,
     queue::{Mode, Progress, Queue, Role},
     transaction::{Sharing, Transaction},
     wait::{self, Patience},
@@ -167,7 +168,10 @@ impl Connection {
 
     /// Brings the remote transaction in step with the local one, for `request` to run in.
     pub(super) fn enter(self: &Rc<Self>, level: Subtransaction, request: &Request) -> Result<()> {
-        super::order::make_way(self.mapping.id, request)?;
+        order::make_way(self.mapping.id, request)?;
+        if level != Subtransaction::TOP && !self.has_savepoint_for(level) {
+            order::make_way_for_savepoint(self.mapping.id, level)?;
+        }
         self.end_copy(false);
         if self.state().transaction.take_if(|transaction| transaction.is_implicit).is_some() {
             self.dispatch();

@@ -100,13 +100,14 @@ impl Connection {
         }
     }
 
+    /// One of a greater level counts: it was made for a cursor whose own subtransaction has ended.
     pub fn has_savepoint_for(&self, level: Subtransaction) -> bool {
         let state = self.state();
         state
             .transaction
             .as_ref()
             .and_then(|t| t.savepoints.last())
-            .is_some_and(|s| s.level == level)
+            .is_some_and(|s| s.level >= level)
     }
 
     /// Costs no round trip: the savepoint passes to the parent, or is released with the next request.

@@ -4,14 +4,19 @@
 //! when a request is about to go out that must not overtake them. One statement's scans and another's
 //! writes never lag together, since nothing would tell which came first.
 
-use std::{collections::BTreeMap, rc::Weak};
+use std::{collections::BTreeMap, ops::RangeInclusive, rc::Weak};
 
 use super::{Effect, Request};
-use crate::pg::{Backend, Oid, Result};
+use crate::pg::{Backend, Oid, Result, transaction::Subtransaction};
 
 pub trait Laggard {
     /// Submits what has been put off. It is asked again if it, or another, fails.
     fn catch_up(&self) -> Result<()>;
+
+    /// Whether it is to open a cursor, and would need that after a rollback of this subtransaction.
+    fn outlives(&self, _: Subtransaction) -> bool {
+        false
+    }
 }
 
 /// By mapping, then by statement.
@@ -52,10 +57,22 @@ pub(super) fn make_way(mapping: Oid, request: &Request) -> Result<()> {
     Ok(())
 }
 
+/// A rollback to the savepoint would destroy a cursor that was declared after it.
+pub(super) fn make_way_for_savepoint(mapping: Oid, level: Subtransaction) -> Result<()> {
+    let unopened = UNOPENED_SCANS.borrow();
+    let scans = unopened.range(keys_of(mapping)).flat_map(|(_, scans)| scans);
+    let due: Vec<_> = scans.filter_map(Weak::upgrade).filter(|scan| scan.outlives(level)).collect();
+    drop(unopened);
+    due.iter().try_for_each(|scan| scan.catch_up())
+}
+
+fn keys_of(mapping: Oid) -> RangeInclusive<Key> {
+    (mapping.into(), 0)..=(mapping.into(), usize::MAX)
+}
+
 fn hurry(laggards: &Laggards, mapping: Oid, except: Option<usize>) -> Result<()> {
-    let range = (mapping.into(), 0)..=(mapping.into(), usize::MAX);
     let is_due = |(_, owner): &Key, _: &mut _| Some(*owner) != except;
-    let taken = laggards.borrow_mut().extract_if(range, is_due).collect();
+    let taken = laggards.borrow_mut().extract_if(keys_of(mapping), is_due).collect();
     let mut due = Due { laggards, taken };
     let each = due.taken.iter().flat_map(|(_, laggards)| laggards);
     each.filter_map(Weak::upgrade).try_for_each(|laggard| laggard.catch_up())?;

@@ -70,6 +70,12 @@ impl Lowerer<'_> {
 
     /// Has the executor compute `node` each time that the statement is sent.
     pub(super) fn parameter(&self, node: Node) -> Lowered<Value> {
+        // A scan that must wait for its values would see what has been written meanwhile.
+        let comes_late = || node.has_executor_param() || !node.columns().is_empty();
+        require(
+            !self.site.is_written_alongside || self.is_sent_once || !comes_late(),
+            "the statement also writes to foreign tables",
+        )?;
         let base = types::base(node.type_id());
         let is_ascii = function::prints_ascii(base);
         require(is_ascii || self.site.remote.takes_any_string, "the remote's encoding differs")?;

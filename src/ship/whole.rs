@@ -1,6 +1,6 @@
 //! Lowers a whole query as it was written, before the planner has changed it.
 
-use super::{Binding, Lowered, Lowerer, Scope, Value, collation::Derived, require};
+use super::{Binding, Lowered, Lowerer, Scope, Value, collation::Derived, require, value::exprs};
 use crate::{
     pg::{self, List, Oid, node::*, types},
     query::{self, Expr, FromItem, SetOperation},
@@ -121,11 +121,39 @@ impl Lowerer<'_> {
         Ok(lowered)
     }
 
+    /// Applies those of an outer query's conditions that can be sent, and tells whether any could.
+    /// They know the query by its range-table index there.
+    pub fn filter(
+        &mut self,
+        query: &mut query::Query,
+        columns: &mut Vec<Value>,
+        index: u32,
+        conditions: &[Node],
+    ) -> bool {
+        let outputs = exprs(columns.clone());
+        let (mut outer, renamed) =
+            self.enclosed(query::Query { outputs, ..query.clone() }, columns);
+        let binding = Binding::Columns((1..).zip(renamed.iter().cloned()).collect());
+        self.scopes.push(Scope { relations: vec![(index, binding)], ..Scope::default() });
+        outer.conditions = conditions.iter().filter_map(|node| self.expr(*node).ok()).collect();
+        self.scopes.pop();
+        let is_filtered = !outer.conditions.is_empty();
+        if is_filtered {
+            (*query, *columns) = (outer, renamed);
+        }
+        is_filtered
+    }
+
     /// The same rows, from a query whose outputs can be replaced without changing which rows it has.
     fn reopened(&mut self, query: query::Query, columns: Vec<Value>) -> (query::Query, Vec<Value>) {
         if query.set_operation.is_none() && query.distinct != query::Distinct::Rows {
             return (query, columns);
         }
+        self.enclosed(query, &columns)
+    }
+
+    /// A query that selects all of another.
+    fn enclosed(&mut self, query: query::Query, columns: &[Value]) -> (query::Query, Vec<Value>) {
         let alias = self.alias('s', columns.len());
         let columns: Vec<_> =
             columns.iter().enumerate().map(|(i, column)| column.renamed(alias.column(i))).collect();

@@ -29,7 +29,7 @@ fields! {
         distinct_clause = distinctClause: List<SortGroupClause>,
         sort_clause = sortClause: List<SortGroupClause>,
         limit = limitCount: Option<Node>,
-        offset = limitOffset: Option<Node>,
+        offset_or_fence = limitOffset: Option<Node>,
         row_marks = rowMarks: List<RowMarkClause>,
         set_operations = setOperations: Option<SetOperationStmt>,
         on_conflict = onConflict: Option<OnConflictExpr>,
@@ -71,6 +71,9 @@ fields! {
     InferenceElem { expr: Node }
 }
 
+/// Tells a fence from an OFFSET that was written, and survives the planner's copying.
+const FENCE_LOCATION: i32 = -2;
+
 impl Query {
     pub fn entry(self, index: u32) -> RangeTblEntry {
         self.entries().at(index as usize - 1)
@@ -87,6 +90,28 @@ impl Query {
 
     pub fn where_clause(self) -> Option<Node> {
         self.join_tree()?.quals()
+    }
+
+    pub fn offset(self) -> Option<Node> {
+        let is_fence =
+            |node: Node| node.cast::<Const>().is_some_and(|c| c.location == FENCE_LOCATION);
+        self.offset_or_fence().filter(|node| !is_fence(*node))
+    }
+
+    /// Whether the planner leaves an outer query's conditions outside of it.
+    pub fn takes_no_conditions(self) -> bool {
+        self.limit().or(self.offset_or_fence()).is_some()
+    }
+
+    /// Gives it an OFFSET of nothing, which only the planner sees.
+    pub fn put_up_fence(self) {
+        assert!(!self.takes_no_conditions());
+        // SAFETY: a null offset means none, and the planner may change the query that it is given.
+        unsafe {
+            let fence = call!(makeNullConst(sys::INT8OID, -1, Oid::INVALID));
+            (*fence).location = FENCE_LOCATION;
+            (*self.as_ptr()).limitOffset = fence.cast();
+        }
     }
 
     /// The owner of the view through which the table is reached, if there is one.

@@ -120,3 +120,25 @@ fn a_row_that_blocks_beyond_a_limit_is_not_waited_for() {
     assert_eq!(local.run("SELECT * FROM gated WHERE opaque(n) > 0 LIMIT 30"), 30);
     assert_eq!(local.value("SELECT n FROM gated LIMIT 1"), "1");
 }
+
+#[test]
+fn a_cursor_is_not_read_to_its_end_for_a_later_savepoint() {
+    let Pair { local, .. } = &cliff();
+    local.run("BEGIN; DECLARE c CURSOR FOR TABLE cliff; SAVEPOINT s; TABLE diary");
+    assert_eq!(local.rows("FETCH 1 c; INSERT INTO diary VALUES ('undone')").len(), 1);
+    assert_eq!(local.rows("ROLLBACK TO s; FETCH 1 c; COMMIT"), ["2"]);
+}
+
+#[test]
+fn a_cursor_of_an_ended_subtransaction_does_not_hide_a_rollback() {
+    let twin = Twin::new(STEPS);
+    twin.writes_alike(
+        "steps",
+        "DO $$ DECLARE c refcursor; n int; BEGIN BEGIN
+             BEGIN OPEN c FOR TABLE steps; EXCEPTION WHEN OTHERS THEN END;
+             BEGIN FETCH c INTO n; RAISE 'inner'; EXCEPTION WHEN OTHERS THEN END;
+             DELETE FROM steps;
+             RAISE 'outer';
+         EXCEPTION WHEN OTHERS THEN END; END $$",
+    );
+}

@@ -62,3 +62,45 @@ fn keys_travel_in_batches() {
     twin.moves_little(sql);
     twin.costs_at_most(8, sql);
 }
+
+#[test]
+fn later_batches_see_no_later_write() {
+    let twin = Twin::new(
+        "CREATE TABLE codes AS SELECT n, 0 AS uses FROM generate_series(1, 60000) n;
+         ALTER TABLE codes ADD PRIMARY KEY (n);
+         ANALYZE codes",
+    );
+    // So little memory that the wide keys take many batches.
+    twin.both(
+        "CREATE TABLE keys AS
+             SELECT n, repeat('k', 1000) AS padding FROM generate_series(1, 60000, 97) n;
+         ANALYZE keys;
+         SET work_mem = '64kB';
+         CREATE FUNCTION use_next(key int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             UPDATE codes SET uses = uses + 1 WHERE n = key + 97;
+             RETURN key;
+         END $$",
+    );
+    let join = "SELECT padding, n, uses FROM keys JOIN codes USING (n)";
+    assert!(twin.local.plan(join).contains("Foreign Lookup Join"));
+    twin.agrees("SELECT padding, use_next(n), uses FROM keys JOIN codes USING (n)");
+    for moves in ["", "MOVE 1 c"] {
+        twin.both(&format!("BEGIN; DECLARE c CURSOR FOR {join}; {moves}; DELETE FROM codes"));
+        twin.agrees("MOVE ALL c");
+        twin.both("ROLLBACK");
+    }
+}
+
+#[test]
+fn a_loop_that_writes_does_not_read_the_whole_table() {
+    let twin = library();
+    twin.both("CREATE TABLE due AS SELECT generate_series(1, 5000, 40) AS id; ANALYZE due");
+    let sql = "DO $$ DECLARE loan record; BEGIN
+                   FOR loan IN SELECT * FROM due JOIN loans USING (id) LOOP
+                       CONTINUE WHEN loan.id > 1;
+                       UPDATE loans SET days = 0 WHERE id = loan.id;
+                   END LOOP;
+               END $$";
+    twin.writes_alike("loans", sql);
+    assert!(twin.traffic(sql).bytes_received < 20_000);
+}

@@ -63,3 +63,48 @@ fn nested_cases_name_their_operand_once() {
     twin.goes_whole(&sql);
     assert_eq!(remote_sql(&twin.local.plan(&sql)).matches("reader").count(), 1);
 }
+
+#[test]
+fn a_subquery_goes_whole_with_the_outer_querys_conditions() {
+    let twin = library();
+    twin.both(
+        "CREATE TABLE picks AS SELECT generate_series(1, 60) AS reader; ANALYZE picks;
+         CREATE VIEW ranked AS
+             SELECT *, row_number() OVER (PARTITION BY reader ORDER BY id) AS place FROM loans",
+    );
+    each(
+        [
+            "SELECT id FROM picks JOIN ranked USING (reader) WHERE place = 1",
+            "SELECT id FROM picks LEFT JOIN (TABLE ranked) r ON place < 2 AND r.reader = picks.reader",
+            "SELECT opaque(id) FROM ranked WHERE place <= 2 AND opaque(days) > 9",
+            "SELECT id FROM ranked WHERE reader = (SELECT min(reader) FROM picks)",
+            "SELECT (SELECT max(id) FROM ranked r WHERE r.reader = p.reader AND place < 3)
+             FROM picks p WHERE reader < 4",
+            "WITH d AS (SELECT DISTINCT ON (reader) * FROM loans ORDER BY reader, id)
+             SELECT id FROM picks JOIN d USING (reader) WHERE days > 3",
+            "SELECT * FROM picks, (SELECT id FROM loans EXCEPT SELECT id FROM books) e
+             WHERE id > 4990 AND reader = 1",
+            "SELECT opaque(id) FROM (SELECT DISTINCT id, days FROM loans ORDER BY id DESC) d
+             WHERE days = 7 ORDER BY id DESC",
+            "SELECT * FROM picks
+             JOIN (SELECT reader, days, count(*) FROM loans GROUP BY CUBE (1, 2)) c USING (reader)
+             WHERE days IS NULL",
+        ],
+        |sql| twin.moves_little(sql),
+    );
+}
+
+#[test]
+fn a_subquery_that_stays_local_still_takes_conditions() {
+    let twin = library();
+    each(
+        [
+            "SELECT * FROM (SELECT DISTINCT id, days, current_setting('port') || id FROM loans) d
+             WHERE id = 7 AND opaque(days) > 0",
+            "WITH d AS NOT MATERIALIZED (SELECT DISTINCT id, days FROM loans)
+             SELECT opaque(a.days), b.days FROM d a, d b WHERE a.id = 7 AND b.id = 8",
+            "SELECT * FROM (SELECT DISTINCT id, at::text FROM loans) d WHERE id = 7",
+        ],
+        |sql| twin.moves_little(sql),
+    );
+}

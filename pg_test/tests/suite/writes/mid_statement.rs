@@ -190,3 +190,43 @@ fn a_backend_terminated_while_it_waits_writes_nothing() {
     holder.run("ROLLBACK");
     assert_eq!(pair.local.value("SELECT count(*) FROM t"), "0");
 }
+
+#[test]
+fn one_write_of_a_statement_does_not_see_another() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both("INSERT INTO t VALUES (1), (2)");
+    for step in [
+        "WITH old AS (DELETE FROM t) INSERT INTO t VALUES (3), (4)",
+        "WITH old AS (UPDATE t SET n = -n) INSERT INTO t VALUES (5)",
+        "WITH new AS (INSERT INTO t VALUES (6) RETURNING n) DELETE FROM t WHERE n >= (TABLE new)",
+        "WITH copy AS (INSERT INTO log TABLE t) INSERT INTO t VALUES (7)",
+        "WITH old AS (DELETE FROM log USING t WHERE log.n = t.n) DELETE FROM t WHERE n = 6",
+    ] {
+        twin.writes_alike("t", step);
+        twin.agrees("TABLE log");
+    }
+    let archive = "WITH old AS (DELETE FROM t RETURNING n) INSERT INTO log TABLE old";
+    assert!(twin.local.plan(archive).contains("Foreign Delete"));
+    twin.writes_alike("log", archive);
+}
+
+#[test]
+fn a_value_from_a_write_does_not_delay_a_scan() {
+    let twin = Twin::new(TWO_TABLES);
+    twin.both("INSERT INTO t VALUES (1), (2), (3); INSERT INTO log VALUES (9)");
+    each(
+        [
+            "SELECT t.n FROM t JOIN log ON t.n + log.n > (TABLE new)",
+            "SELECT count(*) FROM t HAVING count(*) < (TABLE new)",
+            "SELECT sum(n + (TABLE new)) FROM t",
+            "SELECT n FROM t ORDER BY n LIMIT (TABLE new)",
+            "SELECT * FROM (SELECT n, rank() OVER (ORDER BY n) FROM t) r WHERE rank < (TABLE new)",
+        ],
+        |query| {
+            twin.agrees(&format!(
+                "BEGIN; WITH new AS (INSERT INTO t VALUES (5) RETURNING n) {query}"
+            ));
+            twin.both("ROLLBACK");
+        },
+    );
+}
