@@ -14,7 +14,7 @@ use crate::{
         node::{Const, FuncExpr, Kind, Node, ParamKind, Step},
         text, types,
     },
-    query::{Expr, Param},
+    query::{Expr, Param, Query},
 };
 
 impl Lowerer<'_> {
@@ -83,13 +83,30 @@ impl Lowerer<'_> {
             self.site.require_version(17, "an interval that may be infinite")?;
         }
         let type_name = Some(self.site.type_name(base, -1)?);
-        let param = Param { source: Rc::new(Input::Local(node)), type_name };
-        Ok(self.typed(Expr::Param(param), base, Derived::None))
+        let mut param = Expr::Param(Param { source: Rc::new(Input::Local(node)), type_name });
+        if self.hides_parameters {
+            param =
+                Expr::Subquery("", Box::new(Query { outputs: vec![param], ..Query::default() }));
+        }
+        Ok(self.typed(param, base, Derived::None))
     }
 
     /// Whether `node` has one value for the whole statement, and may be computed ahead of it.
     pub(super) fn can_compute_locally(&self, node: Node) -> bool {
-        let depends_on_rows = node.walk(|part| match part.kind() {
+        // The planner's own estimates evaluate a condition's stable parts, but not those in a
+        // branch that may never be taken.
+        let is_risky = |part| self.conditional && may_fail(part);
+        STABLE_VALUES.get() && self.is_constant(node, is_risky) && !node.is_volatile()
+    }
+
+    /// Whether `node` may fail, and the remote could evaluate it before any row calls for that.
+    pub(super) fn must_not_be_folded(&self, node: Node) -> bool {
+        self.conditional && self.is_constant(node, |_| false) && may_fail(node)
+    }
+
+    /// Whether no part of `node` depends on a row, or is `unwanted`.
+    fn is_constant(&self, node: Node, unwanted: impl Fn(Node) -> bool) -> bool {
+        !node.walk(|part| match part.kind() {
             Kind::Var(var) if self.is_outer_var(var) => Step::Over,
             Kind::PlaceHolderVar(placeholder) if self.is_outer_placeholder(placeholder) => {
                 Step::Over
@@ -104,12 +121,9 @@ impl Lowerer<'_> {
                 Step::Stop
             }
             Kind::Contextual | Kind::SetToDefault => Step::Stop,
-            // The planner's own estimates evaluate a condition's stable parts, but not those in a
-            // branch that may never be taken.
-            _ if self.conditional && may_fail(part) => Step::Stop,
+            _ if unwanted(part) => Step::Stop,
             _ => Step::Into,
-        });
-        STABLE_VALUES.get() && !depends_on_rows && !node.is_volatile()
+        })
     }
 }
 

@@ -17,11 +17,13 @@ impl Lowerer<'_> {
     /// Lowers `node` to be fetched, or passed on by a subquery.
     pub fn value(&mut self, node: Node) -> Lowered<Value> {
         pg::check_stack_depth();
-        self.build(node).or_else(|refusal| {
-            match !node.is::<Const>() && self.can_compute_locally(node) {
-                true => self.parameter(node).or(Err(refusal)),
-                false => Err(refusal),
-            }
+        let hides = self.hides_parameters || self.must_not_be_folded(node);
+        let hid = std::mem::replace(&mut self.hides_parameters, hides);
+        let built = self.build(node);
+        self.hides_parameters = hid;
+        built.or_else(|refusal| match !node.is::<Const>() && self.can_compute_locally(node) {
+            true => self.parameter(node).or(Err(refusal)),
+            false => Err(refusal),
         })
     }
 

@@ -64,6 +64,8 @@ pub struct Lowerer<'a> {
     pub(super) sublink_columns: Vec<Value>,
     /// The local server might never evaluate this, so its errors must not be provoked early.
     pub(super) conditional: bool,
+    /// The remote's planner would evaluate this if it knew the parameters' values.
+    pub(super) hides_parameters: bool,
     /// It is a write, which is never repeated and waits for its parameters in any case.
     pub is_sent_once: bool,
     aliases: usize,
@@ -79,6 +81,7 @@ impl<'a> Lowerer<'a> {
             case_operand: None,
             sublink_columns: Vec::new(),
             conditional: false,
+            hides_parameters: false,
             is_sent_once: false,
             aliases: 0,
             tables: Vec::new(),

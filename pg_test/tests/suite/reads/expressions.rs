@@ -63,6 +63,14 @@ fn a_stable_value_in_a_branch_not_taken_raises_no_error() {
         "SELECT count(*) FROM books
          WHERE CASE WHEN id < 0 THEN current_setting('no.such_setting') = title ELSE true END",
     );
+    twin.both("SET app.floor = 'none'; CREATE TABLE divisors AS VALUES (0), (2)");
+    twin.goes_whole(
+        "SELECT count(*) FROM books WHERE coalesce(id, current_setting('app.floor')::int) < 5",
+    );
+    twin.goes_whole("SELECT max(current_setting('app.floor')::int + id) FROM books WHERE id < 0");
+    twin.agrees(
+        "SELECT (SELECT count(*) FROM books WHERE coalesce(id, 10 / column1) < 5) FROM divisors",
+    );
 }
 
 #[test]
