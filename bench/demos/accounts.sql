@@ -2,7 +2,7 @@
 CREATE EXTENSION postgres_fdw_rs;
 CREATE SERVER bank FOREIGN DATA WRAPPER postgres_fdw_rs
     OPTIONS (host '127.0.0.1', port :'remote_port', dbname 'postgres');
-CREATE USER MAPPING FOR CURRENT_USER SERVER bank;
+CREATE USER MAPPING FOR CURRENT_USER SERVER bank OPTIONS (user 'postgres');
 IMPORT FOREIGN SCHEMA public FROM SERVER bank INTO public;
 
 -- 2. An UPDATE goes to the remote as one statement.
@@ -18,7 +18,7 @@ EXPLAIN (ANALYZE, VERBOSE, COSTS OFF, TIMING OFF) SELECT * FROM pgbench_accounts
 CREATE EXTENSION IF NOT EXISTS postgres_fdw;
 CREATE SERVER stock FOREIGN DATA WRAPPER postgres_fdw
     OPTIONS (host '127.0.0.1', port :'remote_port', dbname 'postgres');
-CREATE USER MAPPING FOR CURRENT_USER SERVER stock;
+CREATE USER MAPPING FOR CURRENT_USER SERVER stock OPTIONS (user 'postgres');
 CREATE SCHEMA stock;
 IMPORT FOREIGN SCHEMA public FROM SERVER stock INTO stock;
 

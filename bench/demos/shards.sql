@@ -4,8 +4,8 @@ CREATE SERVER east FOREIGN DATA WRAPPER postgres_fdw_rs
     OPTIONS (host '127.0.0.1', port :'east_port', dbname 'postgres');
 CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw_rs
     OPTIONS (host '127.0.0.1', port :'west_port', dbname 'postgres');
-CREATE USER MAPPING FOR CURRENT_USER SERVER east;
-CREATE USER MAPPING FOR CURRENT_USER SERVER west;
+CREATE USER MAPPING FOR CURRENT_USER SERVER east OPTIONS (user 'postgres');
+CREATE USER MAPPING FOR CURRENT_USER SERVER west OPTIONS (user 'postgres');
 
 CREATE TABLE sales (id int, region int, cents int) PARTITION BY HASH (id);
 CREATE FOREIGN TABLE sales_east PARTITION OF sales FOR VALUES WITH (MODULUS 2, REMAINDER 0)
