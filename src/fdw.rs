@@ -340,11 +340,15 @@ callbacks! {
     }
 
     fn run_lookup(state: *mut sys::CustomScanState as CustomScanState) -> *mut sys::TupleTableSlot {
-        Ok(state.filter_and_project(next_joined_row))
+        Ok(state.filter_and_project(next_joined_row, join_again))
     }
 
     fn next_joined_row(state: *mut sys::ScanState as CustomScanState) -> *mut sys::TupleTableSlot {
         state.private::<LookupJoin>().expect(BEGUN).next()
+    }
+
+    fn join_again(state: *mut sys::ScanState as CustomScanState, _slot: *mut sys::TupleTableSlot) -> bool {
+        Ok(!state.private::<LookupJoin>().expect(BEGUN).next()?.is_empty())
     }
 
     fn rescan_lookup(state: *mut sys::CustomScanState as CustomScanState) {

@@ -14,6 +14,10 @@ use crate::{
 
 sql_functions! {
     fn postgres_fdw_rs_query(call) {
+        if !call.knows_its_columns() {
+            return Err(Error::new(SqlState::SYNTAX_ERROR, "postgres_fdw_rs_query needs a column definition list")
+                .hint("Call it in FROM, followed by AS (name type, ...)."));
+        }
         let result = call.result_set();
         let columns = result.descriptor().attributes().iter().map(fetched).collect();
         let mut reader = Reader::new(columns, false, Memory::current());

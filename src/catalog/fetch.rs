@@ -79,7 +79,11 @@ fn load(wanted: impl Iterator<Item = (Rc<Mapping>, Rc<ForeignTable>)>) {
     pool::open_together(batches.values().map(|batch| &batch.mapping));
     let asked: Vec<_> = batches.values().map(Batch::ask).collect();
     for (batch, tickets) in batches.values().zip(asked) {
-        let found = tickets.and_then(|tickets| batch.read(&tickets));
+        let found = tickets.and_then(|tickets| {
+            let found = batch.read(&tickets);
+            tickets[0].connection.end_if_pristine();
+            found
+        });
         let found =
             found.inspect_err(|error| pool::remember_failure(&batch.mapping, error.clone()));
         for table in &batch.tables {

@@ -14,8 +14,11 @@ use crate::{
 const PIECE_BYTES: usize = 64 << 10;
 /// The remote reports an error only at the end of a COPY, so none runs on for too long.
 const COPY_BYTES: usize = 256 << 20;
+/// The switch costs each shard three round trips in turn, which only a long load makes up for.
+const STATEMENTS_BEFORE_SHARD_SWITCHES: usize = 10;
 
 pub struct Bulk {
+    statements: usize,
     /// Nothing about the local statement rules COPY out.
     is_eligible: bool,
     /// The statement has no ON CONFLICT, which skips rows.
@@ -42,6 +45,7 @@ const DESCRIBE: &str = "SELECT a.attname, a.atttypid, \
 impl Bulk {
     pub fn new(is_eligible: bool, is_plain: bool) -> Self {
         Self {
+            statements: 0,
             is_eligible,
             is_plain,
             table: None,
@@ -58,11 +62,14 @@ impl Bulk {
             && self.table.as_ref().is_some_and(|table| table.is_plain_table && !table.may_skip_rows)
     }
 
+    /// Called after each full INSERT.
     pub fn ask_if_useful(&mut self, writer: &Writer) -> Result<()> {
+        self.statements += 1;
         let prepared = writer.prepared()?;
         let defers = prepared.modification.defers && !prepared.is_synchronous;
         let is_useful = self.is_eligible
             && defers
+            && (!writer.target.is_routed() || self.statements >= STATEMENTS_BEFORE_SHARD_SWITCHES)
             && !prepared.modification.shares_connection(&prepared.mapping);
         if is_useful { self.ask(writer) } else { Ok(()) }
     }

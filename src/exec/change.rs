@@ -116,6 +116,9 @@ impl Changer {
             }
             let is_default = column.local.is_generated
                 || is_named && self.takes_default(column, value.is_none(), &defaults)?;
+            if is_default && !column.local.is_generated {
+                writer.permit_default(column)?;
+            }
             form.set.push((position, is_default));
             if !is_default {
                 self.encoders[position].push(value, &mut params);

@@ -38,6 +38,8 @@ pub struct Modification {
     pub defers: bool,
     writers: RefCell<Vec<Weak<Writer>>>,
     writers_by_mapping: RefCell<BTreeMap<u32, usize>>,
+    /// The mappings of the writers that have begun since one last needed its connection.
+    unconnected: RefCell<Vec<Rc<Mapping>>>,
     last_writer: Cell<usize>,
     in_flight: RefCell<VecDeque<Sent>>,
     bytes_in_flight: Cell<usize>,
@@ -130,6 +132,7 @@ impl Modification {
             defers,
             writers,
             writers_by_mapping,
+            unconnected: RefCell::default(),
             last_writer,
             in_flight,
             bytes_in_flight,
@@ -154,9 +157,17 @@ impl Modification {
         known.unwrap_or_else(|| Self::create(state, false))
     }
 
-    pub fn add_writer(&self, writer: Weak<Writer>, mapping: &Mapping) {
+    pub fn add_writer(&self, writer: Weak<Writer>, mapping: &Rc<Mapping>) {
         self.writers.borrow_mut().push(writer);
+        self.unconnected.borrow_mut().push(mapping.clone());
         *self.writers_by_mapping.borrow_mut().entry(mapping.id.into()).or_default() += 1;
+    }
+
+    pub fn connect_new_writers(&self) {
+        let mappings = self.unconnected.take();
+        if mappings.len() > 1 {
+            pool::open_together(&mappings);
+        }
     }
 
     pub fn shares_connection(&self, mapping: &Mapping) -> bool {

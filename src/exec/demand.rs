@@ -88,7 +88,25 @@ pub fn before_run(query: QueryDesc, to_end: bool) {
 struct Use {
     demand: Demand,
     is_repeated: bool,
-    limit: Option<LimitState>,
+    limit: Option<Limit>,
+}
+
+/// What will stop asking for a scan's rows.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    /// They go straight to this node.
+    Direct(LimitState),
+    /// They are merged with others on the way, so any one may be its last.
+    Merged,
+}
+
+impl Limit {
+    pub fn rows_wanted(self) -> Option<usize> {
+        match self {
+            Self::Direct(state) => state.rows_wanted(),
+            Self::Merged => Some(1),
+        }
+    }
 }
 
 struct Walk {
@@ -134,8 +152,13 @@ impl Walk {
                 (Consumer::Blocking | Consumer::Modify, _) => with(Demand::Whole),
                 (Consumer::PassThrough | Consumer::Append, _) => used,
                 (Consumer::Streaming, _) => with(used.demand),
-                (Consumer::Limit(limit), _) => Use { limit: Some(limit), ..with(Demand::Partial) },
-                (Consumer::MergeAppend, _) => with(used.demand.at_most(Demand::Interleaved)),
+                (Consumer::Limit(limit), _) => {
+                    Use { limit: Some(Limit::Direct(limit)), ..with(Demand::Partial) }
+                }
+                (Consumer::MergeAppend, _) => Use {
+                    limit: used.limit.map(|_| Limit::Merged),
+                    ..with(used.demand.at_most(Demand::Interleaved))
+                },
                 // It gives up after one outer row if the hash table turns out to be empty.
                 (Consumer::HashJoin, 0) => with(used.demand.at_most(Demand::WholeOnceBegun)),
                 (Consumer::HashJoin, _) => with(Demand::Whole),

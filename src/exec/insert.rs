@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     codec::{Cells, Encoder},
-    options::{BATCH_SIZE, Column},
+    options::BATCH_SIZE,
     pg::{Result, executor::Slot, node::CmdType},
     query::Expr,
     remote::{Effect, Request},
@@ -53,15 +53,12 @@ impl Inserter {
     pub fn new(writer: &Writer, table: &Rc<Table>, returning: Vec<Expr>) -> Result<Self> {
         let (estate, all) = (writer.parent.plan_state().estate(), &table.foreign.columns);
         let has_before_trigger = writer.target.has_before_row_trigger(CmdType::CMD_INSERT);
-        // A row that an UPDATE moves here has all its values.
-        let given = (writer.parent.operation == CmdType::CMD_INSERT)
-            .then(|| writer.target.inserted_columns(estate));
-        let is_omitted = |column: &Column| {
-            column.has_remote_default
-                && given.as_ref().is_some_and(|given| !given.contains(&column.local.number))
-        };
+        let omitted = writer.omitted_columns(table);
+        let bounded = writer.target.relation().partition_columns();
+        let may_have_value =
+            |attnum| has_before_trigger || !omitted.contains(&attnum) || bounded.contains(&attnum);
         let sent = all.iter().enumerate().filter(|(_, column)| {
-            !column.local.is_generated && (has_before_trigger || !is_omitted(column))
+            !column.local.is_generated && may_have_value(column.local.number)
         });
         let columns: Vec<_> = sent
             .map(|(position, column)| {
@@ -78,7 +75,7 @@ impl Inserter {
         };
         let batch_size = table.foreign.options.count(BATCH_SIZE);
         let fitting = (MAX_PARAMS - upsert.param_count).checked_div(columns.len()).unwrap_or(1);
-        let has_remote_defaults = given.is_some()
+        let has_remote_defaults = writer.parent.operation == CmdType::CMD_INSERT
             && columns.iter().any(|(position, _)| all[*position].has_remote_default);
         let may_say_default =
             has_remote_defaults && (has_before_trigger || writer.parent.plan().is_some());
@@ -94,11 +91,7 @@ impl Inserter {
                     && !names.is_empty(),
                 upsert.tail.is_empty(),
             ),
-            omitted: all
-                .iter()
-                .filter(|column| is_omitted(column))
-                .map(|column| column.local.number)
-                .collect(),
+            omitted,
             rows_per_statement: batch_size.unwrap_or(BATCH_ROWS).min(fitting),
             max_bytes: if batch_size.is_some() {
                 256 * MAX_STATEMENT_BYTES
@@ -140,6 +133,9 @@ impl Inserter {
                 }
                 None => false,
             };
+            if is_default {
+                writer.permit_default(column)?;
+            }
             batch.values += match (index, batch.rows) {
                 (0, 0) => "(",
                 (0, _) => "), (",

@@ -9,6 +9,7 @@ use super::fetch::Fetcher;
 use crate::{codec::Cells, remote::Request};
 
 pub struct Keys {
+    count: usize,
     sql_for_all: String,
     /// The scan's last parameters.
     pub arrays: RefCell<Cells>,
@@ -20,9 +21,9 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn new(sql_for_all: String) -> Self {
+    pub fn new((count, sql_for_all): (usize, String)) -> Self {
         let (arrays, have_ended, snapshot, are_ignored) = Default::default();
-        Self { sql_for_all, arrays, have_ended, snapshot, are_ignored }
+        Self { count, sql_for_all, arrays, have_ended, snapshot, are_ignored }
     }
 
     /// Completes the scan's request.
@@ -37,5 +38,6 @@ impl Keys {
     /// Has the scan's request ask for the rows of all keys.
     pub fn widen(&self, request: &mut Request) {
         request.sql = self.sql_for_all.as_str().into();
+        (0..self.count).for_each(|_| request.params.push(None));
     }
 }

@@ -184,6 +184,9 @@ impl LookupJoin {
         self.inner.iter().for_each(|node| node.rescan());
         keys_of_scans().for_each(|each| _ = each.arrays.replace(keys.clone()));
         (batch.phase, batch.count) = (Phase::Match(0), batch.count + 1);
+        if self.state.plan_state().estate().is_rechecking() {
+            return Ok(());
+        }
         launch_all(&scans.into_iter().map(|scan| scan as Rc<dyn Launch>).collect::<Vec<_>>())
     }
 

@@ -23,6 +23,7 @@ pub struct RemoteNode {
     sql: Rc<str>,
     pub owner: Subtransaction,
     inputs: Parameters,
+    gate: Option<Expression>,
 }
 
 impl RemoteNode {
@@ -30,13 +31,16 @@ impl RemoteNode {
     pub fn new(state: ForeignScanState) -> Self {
         let plan: ScanPlan = private::decode(state.scan().private());
         let role = plan.check_as.map_or_else(catalog::current_user, Into::into);
+        let mut inputs: Vec<_> = state.scan().exprs().iter().collect();
+        let gate = inputs.pop_if(|_| plan.is_gated);
         Self {
+            gate: gate.map(|gate| Expression::new(gate, state.plan_state())),
             mapping: Mapping::get(role, plan.server.into()),
             meter: Meter::default(),
             siblings: RefCell::default(),
             sql: plan.statement.sql.as_str().into(),
             owner: transaction::current_subtransaction(),
-            inputs: Parameters::new(state.plan_state(), state.scan().exprs()),
+            inputs: Parameters::new(state.plan_state(), inputs),
             state,
             plan,
         }
@@ -44,6 +48,13 @@ impl RemoteNode {
 
     pub fn statement(&self) -> usize {
         self.state.plan_state().estate().address()
+    }
+
+    /// Whether the current values of its parameters lie outside its partition.
+    pub fn is_pruned(&self) -> bool {
+        let verdict =
+            self.gate.as_ref().and_then(|gate| gate.evaluate(self.state.plan_state().context()));
+        verdict.is_some_and(|holds| holds.value() == 0)
     }
 
     pub fn connection(&self) -> Result<Rc<Connection>> {
@@ -129,7 +140,8 @@ impl Siblings {
 }
 
 pub fn launch_all(members: &[Rc<dyn Launch>]) -> Result<()> {
-    pool::open_together(members.iter().map(|member| &member.node().mapping));
+    let wanted = members.iter().map(|member| member.node()).filter(|node| !node.is_pruned());
+    pool::open_together(wanted.map(|node| &node.mapping).collect::<Vec<_>>());
     let connections = members.iter().map(|member| member.submit()).collect::<Result<Vec<_>>>()?;
     for connection in connections.into_iter().flatten() {
         connection.probe_writes();

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Reader,
-    demand::{self, Demand},
+    demand::{self, Demand, Limit},
     fetch::{Fetcher, Pace},
     keys::Keys,
     node::{Launch, RemoteNode},
@@ -16,8 +16,8 @@ use super::{
 use crate::{
     pg::{
         Error, Result, SqlState,
-        executor::{ForeignScanState, LimitState, Slot},
-        transaction::Subtransaction,
+        executor::{ForeignScanState, Slot},
+        transaction::{Subtransaction, current_subtransaction},
     },
     remote::{Connection, Effect, order},
 };
@@ -25,8 +25,7 @@ use crate::{
 pub struct Scan {
     pub node: RemoteNode,
     pub demand: Cell<Demand>,
-    /// The node that will stop asking for rows, if they go straight to one.
-    pub limit: Cell<Option<LimitState>>,
+    pub limit: Cell<Option<Limit>>,
     /// An Append is asking, and would rather be told that no row is ready than be kept waiting.
     pub must_not_wait: Cell<bool>,
     /// It is all that the local transaction does.
@@ -118,7 +117,16 @@ impl Scan {
             demand => demand,
         };
         let limit = self.limit.get().filter(|_| self.node.plan.locks_rows);
-        Pace { demand, at_most: limit.and_then(LimitState::rows_wanted) }
+        let may_lose_locks = demand == Demand::Partial && self.may_lose_locks();
+        Pace {
+            demand,
+            at_most: if may_lose_locks { Some(1) } else { limit.and_then(Limit::rows_wanted) },
+        }
+    }
+
+    /// Whether a rollback could free the locks on rows that have been fetched but not returned.
+    fn may_lose_locks(&self) -> bool {
+        self.node.plan.locks_rows && self.node.owner < current_subtransaction()
     }
 
     /// `for_now` is false if the query is only being opened to take its snapshot.
@@ -133,6 +141,10 @@ impl Scan {
         else {
             return Ok(None);
         };
+        if self.node.is_pruned() {
+            self.progress.borrow_mut().has_ended = true;
+            return Ok(None);
+        }
         // A parameter can be any expression, even one that uses this connection.
         let mut request = self.node.request(Effect::Read);
         request.binary = binary;
@@ -142,7 +154,8 @@ impl Scan {
         if progress.fetcher.is_some() {
             return Ok(None);
         }
-        let is_read_whole = self.demand.get() == Demand::Whole || plan.is_bounded;
+        let is_read_whole =
+            self.demand.get() == Demand::Whole || plan.is_bounded && !self.may_lose_locks();
         let stream = for_now && is_read_whole && plan.fetch_size.is_none();
         let mut fetcher = Fetcher::open(self.node.connection()?, request, plan.fetch_size, stream)?;
         if for_now {
@@ -193,13 +206,13 @@ impl Scan {
             progress.reader.rows = rows;
             return Ok(true);
         }
-        if progress.has_ended {
-            return Ok(false);
-        }
-        if progress.fetcher.is_none() {
+        if progress.fetcher.is_none() && !progress.has_ended {
             drop(progress);
             self.start()?;
             progress = self.progress.borrow_mut();
+        }
+        if progress.has_ended {
+            return Ok(false);
         }
         if self.must_not_wait.get() && !self.is_ready(&mut progress)? {
             return Ok(false);

@@ -7,8 +7,10 @@ use crate::{
     codec::Cells,
     pg::{
         Error, Result, SqlState,
-        node::{CmdType, OnConflictAction, OnConflictExpr, Var},
+        node::{CmdType, OnConflictAction, OnConflictExpr, TargetEntry, Var},
+        relation::system,
     },
+    plan::{defaults, private::Defaults},
     query::{Expr, OnConflict},
     ship::{Lowered, Lowerer, RowSource, Statement, Table, require},
 };
@@ -53,7 +55,12 @@ pub fn lower(writer: &Writer, table: &Rc<Table>, returning: Vec<Expr>) -> Result
             let always_updates = !lowered.set.is_empty()
                 && lowered.conditions.is_empty()
                 && lowered.arbiter_conditions.is_empty();
-            let affected = (always_updates && arbiter.len() == lowered.arbiter.len())
+            // Nor is it one if the update has given the row another key.
+            let keeps_key = clause.set().iter().all(|entry| {
+                let column = source.column(entry.resno);
+                keeps_value(entry) || column.is_ok_and(|c| !arbiter.contains(&c.local.number))
+            });
+            let affected = (always_updates && keeps_key && arbiter.len() == lowered.arbiter.len())
                 .then(|| Affected::new(arbiter));
             (Some(lowered), affected)
         }
@@ -106,17 +113,39 @@ fn lower_clause(
             || writer.target.has_after_row_trigger(CmdType::CMD_INSERT);
         require(!needs_to_know, "a local row trigger needs to know which rows were updated")?;
         require(!writer.target.returning_uses_old_or_new(), "RETURNING uses OLD or NEW")?;
+        require(!writer.target.has_row_security(), "only the local server can apply row security")?;
+        require(
+            !writer.target.attnums_read_afterwards().into_iter().any(system::is_in_header),
+            "RETURNING uses a system column such as xmax",
+        )?;
         let bounded = writer.target.relation().partition_columns();
         for entry in clause.set() {
-            let keeps_value =
-                entry.expr().cast::<Var>().is_some_and(|var| var.varattno == entry.resno);
             require(
-                keeps_value || !bounded.contains(&source.column(entry.resno)?.local.number),
+                keeps_value(entry) || !bounded.contains(&source.column(entry.resno)?.local.number),
                 "it could move a row out of its partition",
             )?;
         }
     }
-    Lowerer::new(&writer.site(&source.table), None).on_conflict(clause, target, source)
+    let site = writer.site(&source.table);
+    let mut lowered = Lowerer::new(&site, None).on_conflict(clause, target, source)?;
+    let is_as_parsed =
+        writer.notes().is_some_and(|notes| !matches!(notes.defaults, Defaults::Unknown));
+    for (entry, (_, value)) in
+        clause.set().iter().filter(|entry| !entry.resjunk).zip(&mut lowered.set)
+    {
+        if source.column(entry.resno)?.has_remote_default
+            && defaults::is_default(writer.parent.named().relation(), entry.resno, entry.expr())
+        {
+            require(is_as_parsed, "a stored statement does not show whether it says DEFAULT")?;
+            *value = Expr::DEFAULT;
+        }
+    }
+    Ok(lowered)
+}
+
+/// Whether it assigns a column its old or its proposed value, which for a conflict column are equal.
+fn keeps_value(entry: TargetEntry) -> bool {
+    entry.expr().cast::<Var>().is_some_and(|var| var.varattno == entry.resno)
 }
 
 /// The keys that an upsert has sent. The remote refuses to change a row twice in one statement, but

@@ -7,7 +7,7 @@ use pgrx::pg_sys as sys;
 use super::{
     Datum, Oid, Ref, datum,
     executor::Slot,
-    handle::{FromC, ToC},
+    handle::{FromC, Null, ToC},
     relation::Descriptor,
     text,
 };
@@ -67,6 +67,13 @@ impl Call {
 
     pub fn text(self, index: usize) -> String {
         datum::with_bytes(self.argument(index), text::decode)
+    }
+
+    /// False for a function of type `record` that was called with no column list.
+    pub fn knows_its_columns(self) -> bool {
+        // SAFETY: neither output is wanted.
+        let class = unsafe { call!(get_call_result_type(self, Null, Null)) };
+        class == sys::TypeFuncClass::TYPEFUNC_COMPOSITE
     }
 
     /// Raises an error unless the caller expects a set of rows.

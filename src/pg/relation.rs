@@ -17,6 +17,11 @@ pub mod system {
     pub const CTID: i16 = sys::SelfItemPointerAttributeNumber as i16;
     pub const XMAX: i16 = sys::MaxTransactionIdAttributeNumber as i16;
     pub const TABLE_OID: i16 = sys::TableOidAttributeNumber as i16;
+
+    /// Whether it is `xmin` or the like, which only a heap tuple has.
+    pub fn is_in_header(attnum: i16) -> bool {
+        attnum < 0 && ![CTID, TABLE_OID].contains(&attnum)
+    }
 }
 
 pub type Relation = Ref<sys::RelationData>;
@@ -81,15 +86,17 @@ impl Relation {
         })
     }
 
-    /// The columns that its bounds as a partition depend on, its ancestors' included.
-    pub fn partition_columns(self) -> Vec<i16> {
+    /// The conditions that it has as a partition, its ancestors' included, on range-table index 1.
+    pub fn partition_bounds(self) -> List<Node> {
         unsafe extern "C-unwind" {
             fn RelationGetPartitionQual(relation: sys::Relation) -> *mut sys::List;
         }
         // SAFETY: the relation is open.
-        let bounds =
-            unsafe { List::<Node>::from_c(guard(|| RelationGetPartitionQual(self.as_ptr()))) };
-        bounds.iter().flat_map(|bound| bound.attnums(1)).collect()
+        unsafe { List::from_c(guard(|| RelationGetPartitionQual(self.as_ptr()))) }
+    }
+
+    pub fn partition_columns(self) -> Vec<i16> {
+        self.partition_bounds().iter().flat_map(|bound| bound.attnums(1)).collect()
     }
 
     pub fn default_of(self, attnum: i16) -> Option<Node> {

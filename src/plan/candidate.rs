@@ -5,10 +5,10 @@ use std::{cell::RefCell, rc::Rc};
 use super::cost::Work;
 use crate::{
     codec::State,
-    options::{Declared, FETCH_SIZE},
+    options::{ASYNC_CAPABLE, Declared, FETCH_SIZE},
     pg::{
         node::Node,
-        planner::{Rel, RestrictInfo},
+        planner::{Rel, RestrictInfo, Root},
     },
     query::{Expr, Grouping, Query, SortKey},
     ship::{Refusal, Relation, Table, Value},
@@ -19,6 +19,8 @@ pub struct Candidate {
     pub relation: Relation,
     pub shape: Shape,
     pub tables: Vec<Rc<Table>>,
+    /// The tables without whose rows it has none.
+    pub required: Vec<Rel>,
     /// Conditions that are checked on the rows after they arrive.
     pub local: Vec<Node>,
     /// How many rows the remote sends.
@@ -62,6 +64,16 @@ impl Candidate {
         self.tables.iter().any(|table| table.foreign.options.flag(option))
     }
 
+    /// Whether it locks rows of which a LIMIT may want only some.
+    pub fn locks_sparingly(&self) -> bool {
+        let is_limited = |(root, _): (Root, _)| root.query().limit().is_some();
+        !self.relation.locks.is_empty() && self.relation.scope.part.is_some_and(is_limited)
+    }
+
+    pub fn may_run_concurrently(&self) -> bool {
+        self.flag(ASYNC_CAPABLE) && !self.locks_sparingly()
+    }
+
     pub fn note(&self, step: &str, Refusal(why): Refusal) {
         let (note, mut notes) = (format!("{step}: {why}"), self.kept_local.borrow_mut());
         if !notes.contains(&note) {
@@ -93,7 +105,8 @@ pub struct Choice {
     pub order_by: Vec<SortKey>,
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
-    pub key_filter: Option<Expr>,
+    /// For a lookup join: how many keys it has, and the condition that uses them.
+    pub key_filter: Option<(usize, Expr)>,
 }
 
 impl Choice {

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::{
     candidate::{self, Candidate, Choice, Output, Shape},
+    gate,
     private::{self, Fetched, ScanPlan},
     scan,
     whole::Whole,
 };
 use crate::{
-    options::ASYNC_CAPABLE,
     pg::{
         List,
         node::{Node, TargetEntry, Var},
@@ -26,7 +26,7 @@ const FEW_ROWS: i64 = 1000;
 
 pub fn is_async_capable(path: ForeignPath) -> bool {
     match path.private::<Choice>() {
-        Some(choice) => choice.candidate.flag(ASYNC_CAPABLE),
+        Some(choice) => choice.candidate.may_run_concurrently(),
         None => path.private::<Whole>().is_some_and(|whole| whole.is_async_capable()),
     }
 }
@@ -174,8 +174,11 @@ pub fn create_plan(
     };
     let columns = outputs.iter().enumerate().map(fetched).collect();
     let values = outputs.into_iter().map(|output| output.value).collect();
-    let (mut plan, inputs) = scan_plan(&choice, query, values, columns);
+    let (mut plan, mut inputs) = scan_plan(&choice, query, values, columns);
     plan.relations = Some(candidate.description.clone());
+    let gate = gate::gate_for(candidate);
+    plan.is_gated = gate.is_some();
+    inputs.extend(gate);
     let node = ForeignScan::new(targets, private::encode(&plan), &inputs);
     node.with_scan_row(&row).with_conditions(&local).rechecking_with(recheck)
 }
@@ -197,8 +200,7 @@ fn table_scan(
     let (mut plan, inputs) = scan_plan(choice, query, values, columns);
     let mut used =
         candidate.relation.needed.iter().chain(local).flat_map(|node| node.attnums(index));
-    plan.needs_heap_tuple =
-        used.any(|attnum| attnum < 0 && ![system::CTID, system::TABLE_OID].contains(&attnum));
+    plan.needs_heap_tuple = used.any(system::is_in_header);
     ForeignScan::new(targets, private::encode(&plan), &inputs).of_table(index)
 }
 
@@ -214,15 +216,17 @@ fn scan_plan(
     let typed: Vec<_> =
         values.into_iter().zip(columns.iter().map(|column| column.type_id.into())).collect();
     let site = &candidate.relation.site;
-    let for_all_keys = choice.key_filter.clone().map(|filter| {
-        let (unfiltered, _) = Statement::fetching(site, query.clone(), typed.clone());
+    let for_all_keys = choice.key_filter.clone().map(|(count, filter)| {
+        // This keeps any parameters in the keys' own expressions, and their numbers.
+        let mut unfiltered = query.clone();
+        unfiltered.conditions.push(filter.clone().infix("OR", Expr::Keyword("true")));
         query.conditions.push(filter);
-        unfiltered.sql
+        (count, Statement::fetching(site, unfiltered, typed.clone()).0.sql)
     });
     let (statement, inputs) = Statement::fetching(site, query, typed);
     let plan = ScanPlan {
         fetch_size: candidate::fetch_size(&candidate.tables),
-        may_run_concurrently: candidate.flag(ASYNC_CAPABLE),
+        may_run_concurrently: candidate.may_run_concurrently(),
         kept_local: candidate.kept_local.borrow().clone(),
         only_reads: !locks_rows && candidate.tables.iter().all(|table| table.is_plain()),
         for_all_keys,

@@ -6,8 +6,20 @@
 use super::private::Defaults;
 use crate::{
     options::ForeignTable,
-    pg::{node::*, relation},
+    pg::{
+        catalog,
+        node::*,
+        relation::{self, Relation},
+    },
 };
+
+/// Whether a value that was parsed for this column is a DEFAULT that the remote may fill. As with
+/// plain tables, a partitioned table's own default comes before its partitions'.
+pub fn is_default(table: Relation, attnum: i16, value: Node) -> bool {
+    let is_local = |default: Node| !catalog::is_partitioned(table.id()) && default.equals(value);
+    value.location() < 0
+        && table.default_of(attnum).map_or_else(|| value.is_null_constant(), is_local)
+}
 
 pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
     // A partitioned table's own columns have no options, so any of them may turn out to matter.
@@ -19,12 +31,7 @@ pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
     };
     let entries: Vec<_> =
         query.targets().iter().filter(|entry| !entry.resjunk && matters(entry.resno)).collect();
-    let is_default = |attnum: i16, node: Node| {
-        let local_default = || relation::open(target.relid).default_of(attnum);
-        node.location() < 0
-            && local_default()
-                .map_or_else(|| node.is_null_constant(), |default| default.equals(node))
-    };
+    let table = relation::open(target.relid);
     let values = query.entries().iter().position(|entry| entry.kind() == RteKind::Values);
     let values = values
         .filter(|_| query.commandType == CmdType::CMD_INSERT)
@@ -32,10 +39,7 @@ pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
     // In an INSERT, a DEFAULT with no local default leaves no entry at all.
     let mut absent = Vec::new();
     if query.commandType == CmdType::CMD_INSERT {
-        absent.extend(
-            (1..=relation::open(target.relid).descriptor().natts as i16)
-                .filter(|attnum| matters(*attnum)),
-        );
+        absent.extend((1..=table.descriptor().natts as i16).filter(|attnum| matters(*attnum)));
         absent.retain(|attnum| entries.iter().all(|entry| entry.resno != *attnum));
     }
     let list = |row: Option<crate::pg::List<Node>>| {
@@ -45,7 +49,8 @@ pub fn find(query: Query, target: RangeTblEntry) -> Defaults {
             }
             _ => entry.expr(),
         };
-        let defaulted = entries.iter().filter(|entry| is_default(entry.resno, given(entry)));
+        let defaulted =
+            entries.iter().filter(|entry| is_default(*table, entry.resno, given(entry)));
         defaulted.map(|entry| entry.resno).chain(absent.iter().copied()).collect::<Vec<_>>()
     };
     let by_row = values.map(|index| query.entry(index).values().iter().map(|row| list(Some(row))));

@@ -89,6 +89,11 @@ impl Target {
         require(!may_move, "each row is checked against the partition's bounds")?;
         let is_upsert = self.plan.onConflictAction == OnConflictAction::ONCONFLICT_UPDATE;
         require(!is_upsert || !relation.has_row_triggers(), "the table has row triggers")?;
+        let mut returned = self.returned().flat_map(|node| node.attnums(self.index));
+        require(
+            !is_upsert || !returned.any(system::is_in_header),
+            "RETURNING uses a system column",
+        )?;
         let foreign = ForeignTable::get(table);
         let is_remote =
             |attnum: &i16| foreign.column(*attnum).is_some_and(|column| column.has_remote_default);
@@ -108,7 +113,13 @@ impl Target {
             }
             _ => foreign.columns.iter().any(|column| column.has_remote_default),
         };
-        require(!said_default, "a column is set to the remote's default")
+        let conflict_set =
+            self.root.query().on_conflict().into_iter().flat_map(|clause| clause.set());
+        let mut on_conflict = conflict_set.map(|entry| (entry.resno, entry.expr()));
+        require(
+            !said_default && !on_conflict.any(|each| may_be_default(&each)),
+            "a column is set to the remote's default",
+        )
     }
 
     fn returned(&self) -> impl Iterator<Item = Node> {
@@ -245,6 +256,8 @@ impl Target {
         let scan = ForeignScan::new(targets, private, &inputs).with_scan_row(&others);
         scan.become_modification(self.plan.operation, self.index, targets, private, &inputs);
         self.plan.replace_subplan(scan, site.server.id, self.index);
+        self.plan.set_conflict_set(blanked(self.plan.conflict_set(), |_| false));
+        self.plan.set_conflict_condition(None);
         self.root.discard_subqueries();
         self.root.depend_on_role();
         Ok(())

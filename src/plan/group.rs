@@ -52,6 +52,7 @@ pub fn add_grouped_paths(
     let candidate = Rc::new(Candidate {
         relation: input.relation.clone(),
         tables: input.tables.clone(),
+        required: input.required.clone(),
         description: format!("Aggregate on ({})", input.description),
         kept_local: RefCell::new(kept_local),
         rel,

@@ -80,6 +80,11 @@ pub fn add_join_paths(root: Root, join: Join) -> Result<()> {
         relation,
         shape: Shape::Join,
         tables,
+        required: match kind {
+            JoinKind::Inner | JoinKind::Semi => [&outer.required[..], &inner.required].concat(),
+            JoinKind::Left | JoinKind::Anti => outer.required.clone(),
+            JoinKind::Full => Vec::new(),
+        },
         local,
         rows,
         work,

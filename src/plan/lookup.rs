@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use super::{
-    candidate::{Candidate, Choice},
+    candidate::{Candidate, Choice, Shape},
     cost::{self, INDEX_PROBE, INDEXED_ROW, Work},
     join,
     private::{self, LookupKey, LookupPlan},
@@ -42,9 +42,9 @@ struct Lookup {
 struct Key {
     comparison: OpExpr,
     outer: Node,
-    /// A column of the inner relation, and its position there and in each of its partitions.
     inner: Node,
-    position: usize,
+    /// The inner relation's columns. Each of its partitions has its own in the same order.
+    inner_columns: List<Node>,
     /// Takes the outer key on its left.
     operator: crate::pg::Oid,
 }
@@ -54,7 +54,8 @@ pub fn add_paths(root: Root, join: Join, methods: &'static CustomMethods) {
         return;
     }
     let leaves: Option<Vec<_>> = join.inner.leaves().into_iter().map(Candidate::of).collect();
-    let Some(leaves) = leaves.filter(|leaves| !leaves.is_empty() && is_possible(root, &join))
+    let Some(leaves) =
+        leaves.filter(|leaves| !leaves.is_empty() && is_possible(root, &join, leaves))
     else {
         return;
     };
@@ -118,7 +119,13 @@ pub fn add_paths(root: Root, join: Join, methods: &'static CustomMethods) {
     join.rel.add_path(CustomPath::build(join.rel, estimate, children, Rc::new(lookup), methods));
 }
 
-fn is_possible(root: Root, join: &Join) -> bool {
+fn is_possible(root: Root, join: &Join, leaves: &[Rc<Candidate>]) -> bool {
+    // A condition with no column would put another node above the scan. And a remote join could not
+    // give its row again, for a local one that has been found updated.
+    let is_plain_scan = |leaf: &Rc<Candidate>| {
+        !leaf.rel.restrictions().iter().any(|each| each.pseudoconstant)
+            && (matches!(leaf.shape, Shape::Scan { .. }) || !root.may_recheck_rows())
+    };
     let has_only_columns = |rel: Rel| {
         rel.target().exprs().iter().all(|node| node.cast::<Var>().is_some_and(|var| var.varno > 0))
     };
@@ -132,37 +139,44 @@ fn is_possible(root: Root, join: &Join) -> bool {
             .iter()
             .flat_map(|clause| clause.columns())
             .all(|node| node.is::<Var>())
-        && !root.may_recheck_rows()
-        && !root.hasPseudoConstantQuals
+        && leaves.iter().all(is_plain_scan)
         && !survey::writes_alongside(root)
 }
 
 fn key_of(join: &Join, clause: Node) -> Option<Key> {
     let comparison = clause.cast::<OpExpr>().filter(|comparison| comparison.args().len() == 2)?;
-    let columns = join.inner.target().exprs();
+    let inner_columns = join.inner.target().exprs();
     [(0, 1), (1, 0)].into_iter().find_map(|(outer, inner)| {
         let operator =
             if outer == 0 { comparison.opno } else { catalog::commutator(comparison.opno) };
         let (outer, inner) = (comparison.args().at(outer), comparison.args().at(inner));
-        let position = columns.iter().position(|column| column.equals(inner.without_relabel()))?;
-        let is_outer = |column: Node| {
-            column.cast::<Var>().is_some_and(|var| join.outer.relids().contains(var.varno as u32))
+        let is_of = |side: Node, rel: Rel| {
+            let is_own = |column: Node| {
+                column.cast::<Var>().is_some_and(|var| rel.relids().contains(var.varno as u32))
+            };
+            side.columns().into_iter().all(is_own) && !side.is_volatile() && !side.has_subplan()
         };
-        let usable = outer.columns().into_iter().all(is_outer)
-            && !outer.is_volatile()
-            && !outer.has_subplan();
-        (usable && catalog::is_hashable(operator, outer.type_id())).then_some(Key {
-            comparison,
-            outer,
-            inner,
-            position,
-            operator,
-        })
+        let usable =
+            is_of(outer, join.outer) && is_of(inner, join.inner) && !inner.columns().is_empty();
+        let key = Key { comparison, outer, inner, inner_columns, operator };
+        (usable && catalog::is_hashable(operator, outer.type_id())).then_some(key)
     })
 }
 
+/// The inner key in terms of the leaf's own columns.
 fn column_of(leaf: &Candidate, key: &Key) -> Option<Node> {
-    Some(key.inner.with_relabeled(leaf.rel.target().exprs().get(key.position)?))
+    let own = |column: Node| {
+        leaf.rel
+            .target()
+            .exprs()
+            .get(key.inner_columns.iter().position(|each| each.equals(column))?)
+    };
+    // The key would be computed for rows that the leaf's conditions are there to keep from it.
+    let is_filtered = !leaf.local.is_empty() || !leaf.relation.conditions.is_empty();
+    let is_early =
+        key.inner.computes() && !leaf.local.is_empty() || is_filtered && key.inner.parses_text();
+    let has_all = key.inner.columns().into_iter().all(|column| own(column).is_some());
+    (has_all && !is_early).then(|| key.inner.replacing(own))
 }
 
 fn filter_for(leaf: &Candidate, keys: &[Key]) -> Option<crate::query::Expr> {
@@ -178,7 +192,8 @@ fn scan_path(
     keys_sent: f64,
     matching: f64,
 ) -> Option<Path> {
-    let choice = Choice { key_filter: Some(filter_for(leaf, keys)?), ..Choice::plain(leaf) };
+    let choice =
+        Choice { key_filter: Some((keys.len(), filter_for(leaf, keys)?)), ..Choice::plain(leaf) };
     let fetched = clamp_rows(leaf.rows * matching);
     let mut work = leaf.work.total + leaf.rows * Costs::get().operator;
     if keys

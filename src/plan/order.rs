@@ -150,6 +150,7 @@ fn shard_limit(root: Root, candidate: &Candidate) -> Option<i64> {
     let applies = LIMITS.get()
         && root.limit_tuples > 0.0
         && candidate.local.is_empty()
+        && !candidate.locks_sparingly()
         && query.limitOption != LimitOption::LIMIT_OPTION_WITH_TIES
         && root.is_member_of_whole_query(candidate.rel);
     // `limit_tuples` itself may be an estimate.

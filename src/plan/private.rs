@@ -28,8 +28,10 @@ pub struct ScanPlan {
     pub locks_rows: bool,
     /// Its tables are plain ones that hide no function, and it locks none of their rows.
     pub only_reads: bool,
-    /// If a lookup join supplies its last parameters: the statement that gives the rows of all keys.
-    pub for_all_keys: Option<String>,
+    /// If a lookup join supplies its last parameters: how many, and a statement that ignores them.
+    pub for_all_keys: Option<(usize, String)>,
+    /// Its last expression is no parameter, but is false if the statement would find no rows.
+    pub is_gated: bool,
     pub may_run_concurrently: bool,
     /// For an INSERT, UPDATE or DELETE: whether its rows count toward the command tag.
     pub sets_tag: bool,
@@ -87,6 +89,17 @@ pub enum Defaults {
     Always(Vec<i16>),
     /// For each row of a VALUES list.
     ByRow(Vec<Vec<i16>>),
+}
+
+impl Defaults {
+    /// Whether every row is known to have a value for the column.
+    pub fn never_include(&self, attnum: i16) -> bool {
+        match self {
+            Self::Unknown => false,
+            Self::Always(attnums) => !attnums.contains(&attnum),
+            Self::ByRow(rows) => !rows.iter().any(|attnums| attnums.contains(&attnum)),
+        }
+    }
 }
 
 /// What the planner hook learned of an INSERT or UPDATE. A routed partition gets no private data of

@@ -5,7 +5,7 @@ use std::{cell::RefCell, rc::Rc};
 use super::{
     candidate::{Candidate, Choice, Shape},
     cost::{self, INDEX_PROBE, INDEXED_ROW, Work},
-    order, parameterized, statistics, survey,
+    order, parameterized, statistics, survey, writers,
 };
 use crate::{
     catalog,
@@ -27,7 +27,8 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
         root.mark_plan_transient();
     }
     let mut site = Site::new(foreign.server.clone(), rel.check_as());
-    site.is_written_alongside = survey::writes_alongside(root);
+    site.is_written_alongside =
+        survey::writes_alongside(root) || writers::is_read_back(root, &foreign);
     let is_target = root.is_result_relation(rel.relid);
     let table = Rc::new(Table { foreign, remote, alias: format!("r{}", rel.relid), is_target });
     let needed: Vec<_> = rel.target().exprs().iter().collect();
@@ -45,7 +46,8 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
     // Those with no column count too: the planner gates a scan with them, but not a join or a
     // grouping that takes its place.
     for restriction in rel.restrictions() {
-        let lowered = lower_restriction(&mut relation.lowerer(), rel, restriction);
+        let lowered = require_unguarded(restriction.clause(), &local, rel.relid)
+            .and_then(|()| lower_restriction(&mut relation.lowerer(), rel, restriction));
         match lowered {
             Ok(condition) => {
                 relation.conditions.push(condition);
@@ -83,6 +85,7 @@ pub fn size_scan(root: Root, rel: Rel) -> Result<()> {
         kept_local: RefCell::new(kept_local),
         shape: Shape::Scan { attnums, sent },
         tables: vec![table],
+        required: vec![rel],
         rel,
         relation,
         local,
@@ -115,6 +118,16 @@ pub(super) fn lower_restriction(
     // The remote might try it first, and its error could show a row that a policy hides.
     require(restriction.is_securely_promotable(rel), "it must wait for a security condition")?;
     lowerer.expr(restriction.clause())
+}
+
+/// A local condition on the same column may be there to keep what is malformed from a cast.
+fn require_unguarded(clause: Node, local: &[Node], index: u32) -> Lowered<()> {
+    let shares_column =
+        |guard: &Node| guard.attnums(index).iter().any(|n| clause.attnums(index).contains(n));
+    require(
+        !local.iter().any(shares_column) || !clause.parses_text(),
+        "its cast must wait for a local condition",
+    )
 }
 
 fn row_lock(root: Root, rel: Rel, table: &Table) -> Option<Lock> {

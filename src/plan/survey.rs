@@ -12,14 +12,13 @@ use std::{
 use super::{
     defaults, fence,
     private::{Defaults, Notes},
+    shards::Shards,
     writers::Writers,
 };
 use crate::{
     options::{Server, settings},
     pg::{
-        self, Backend, Oid,
-        cache::Cache,
-        catalog,
+        self, Backend, catalog,
         node::*,
         planner::{PlannedStmt, Rel, Root},
     },
@@ -74,6 +73,11 @@ pub fn around_planner(query: Query, plan: impl FnOnce() -> PlannedStmt) -> Plann
     let statement = plan();
     for (root, notes) in survey.noted.take() {
         if let Some(plan) = statement.modify_table_of(root) {
+            // A local partition that is added at any depth would go without an arbiter.
+            if notes.upsert.is_some() {
+                let target = root.entry(notes.target).relid;
+                Shards::parents_under(target).into_iter().for_each(|id| statement.depend_on(id));
+            }
             notes.attach(plan);
         }
     }
@@ -148,40 +152,6 @@ fn take_notes(query: Query, as_parsed: bool) -> Option<Notes> {
     let upsert = clause.map(|clause| clause.copy());
     clause.inspect(|clause| clause.clear_arbiter());
     Some(Notes { defaults, upsert, target: query.resultRelation as u32 })
-}
-
-/// Whether some, and whether all, of the tables that hold a table's rows are ours.
-#[derive(Clone, Copy, Default)]
-struct Shards {
-    some: bool,
-    all: bool,
-}
-
-impl Shards {
-    fn of(parent: Oid) -> Self {
-        // Each level is cached apart, since only its own changes invalidate it.
-        static CACHE: Cache<u32, (Shards, Vec<Oid>)> = Cache::new();
-        let level = CACHE.get_or_build(parent.into(), Some(parent), || {
-            let (parents, leaves): (Vec<_>, Vec<_>) =
-                catalog::children(parent).iter().partition(|id| catalog::is_partitioned(*id));
-            let ours = leaves.iter().filter(|leaf| catalog::is_our_table(**leaf)).count();
-            (Self { some: ours > 0, all: ours == leaves.len() }, parents)
-        });
-        level
-            .1
-            .iter()
-            .map(|id| Self::of(*id))
-            .fold(level.0, |a, b| Self { some: a.some || b.some, all: a.all && b.all })
-    }
-
-    fn of_target(target: RangeTblEntry) -> Self {
-        let is_ours = target.is_foreign() && catalog::is_our_table(target.relid);
-        if target.is_partitioned() {
-            Self::of(target.relid)
-        } else {
-            Self { some: is_ours, all: is_ours }
-        }
-    }
 }
 
 fn finding(root: Root) -> Option<(Rc<Survey>, Finding)> {

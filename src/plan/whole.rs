@@ -16,13 +16,14 @@ use crate::{
         planner::{Estimate, ForeignScan, Rel, Root},
     },
     query,
-    ship::{Lowered, Lowerer, Site, Statement, Table, Value, require},
+    ship::{Lowered, Lowerer, Remainder, Site, Statement, Table, Value, require},
 };
 
 pub struct Whole {
     site: Site,
     query: query::Query,
     columns: Vec<Value>,
+    remainders: Vec<Remainder>,
     pub tables: Vec<Rc<Table>>,
 }
 
@@ -59,7 +60,9 @@ fn lower(root: Root, written: Query, as_source: Option<Rel>, local: Estimate) ->
     let mut site = survey::site_of(written)?;
     site.is_written_alongside = survey::writes_alongside(root);
     let mut lowerer = Lowerer::new(&site, None);
+    lowerer.remainders = Some(Vec::new());
     let (mut query, mut columns) = lowerer.query(written)?;
+    let mut remainders = lowerer.remainders.take().unwrap_or_default();
     let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
     require(shown.len() == columns.len(), "the planner has simplified it")?;
     require(survey::is_switched_on(&query, lowerer.tables.len()), "a part of it is switched off")?;
@@ -68,14 +71,16 @@ fn lower(root: Root, written: Query, as_source: Option<Rel>, local: Estimate) ->
         let is_null = entry.expr().cast::<Const>().is_some_and(|output| output.value().is_none());
         if is_null && entry.ressortgroupref == 0 {
             *column = lowerer.value(entry.expr())?;
+            remainders.retain(|remainder| remainder.position + 1 != entry.resno as usize);
             if written.hasAggs {
                 query.group_by.get_or_insert_default();
             }
         }
     }
-    let is_filtered = as_source.filter(|_| !create::is_bounded(&query)).is_some_and(|rel| {
-        lowerer.filter(&mut query, &mut columns, rel.relid, &outer_conditions(root, rel))
-    });
+    let is_filtered =
+        as_source.filter(|_| remainders.is_empty() && !create::is_bounded(&query)).is_some_and(
+            |rel| lowerer.filter(&mut query, &mut columns, rel.relid, &outer_conditions(root, rel)),
+        );
     let tables = lowerer.tables;
     // A join can return many times the rows of its tables, and is then better done here.
     let sizes = tables.iter().map(|table| table.remote.as_ref()?.rows);
@@ -84,7 +89,7 @@ fn lower(root: Root, written: Query, as_source: Option<Rel>, local: Estimate) ->
         is_filtered || local.rows <= 4.0 * stored + 10_000.0,
         "it returns far more rows than its tables hold",
     )?;
-    Ok(Whole { site, query, columns, tables })
+    Ok(Whole { site, query, columns, remainders, tables })
 }
 
 /// What the outer query asks of a subquery's rows. It checks them again, whether they are sent or not.
@@ -102,9 +107,27 @@ impl Whole {
     /// without their nodes. The plan shows plain columns in their place.
     pub fn create_plan(&self, root: Root, targets: List<TargetEntry>) -> ForeignScan {
         root.discard_subqueries();
-        let shown: Vec<_> = root.targets().iter().filter(|entry| !entry.resjunk).collect();
+        let shown = root.targets().iter().filter(|entry| !entry.resjunk);
+        let (mut row, mut outputs): (Vec<_>, Vec<_>) = (Vec::new(), Vec::new());
+        for (position, (entry, value)) in shown.zip(&self.columns).enumerate() {
+            let remainder = self.remainders.iter().find(|each| each.position == position);
+            outputs.push((row.len(), remainder));
+            match remainder {
+                None => row.push((entry, value.clone())),
+                Some(remainder) => row.extend(
+                    remainder
+                        .parts
+                        .iter()
+                        .map(|(part, value)| (entry.with_expr(*part), value.clone())),
+                ),
+            }
+        }
+        let (shown, values): (Vec<_>, Vec<_>) = row.into_iter().unzip();
         let placeholders = root.placeholder_columns(&shown);
-        let mut next = placeholders.iter().copied();
+        let mut next = outputs.into_iter().map(|(first, remainder)| match remainder {
+            None => placeholders[first],
+            Some(remainder) => remainder.computed_from(&placeholders[first..]),
+        });
         let target = |(entry, planned): (TargetEntry, TargetEntry)| match planned.resjunk {
             true => entry.with_expr(node::null_like(entry.expr())),
             false => entry.with_expr(next.next().expect("each shown entry has a column")),
@@ -115,8 +138,7 @@ impl Whole {
             Fetched::of_expr(index, *column, format!("column \"{name}\" of a remote query"))
         };
         let columns: Vec<_> = placeholders.iter().zip(&shown).enumerate().map(fetched).collect();
-        let typed =
-            self.columns.iter().cloned().zip(columns.iter().map(|column| column.type_id.into()));
+        let typed = values.into_iter().zip(columns.iter().map(|column| column.type_id.into()));
         let (statement, inputs) =
             Statement::fetching(&self.site, self.query.clone(), typed.collect());
         let names: Vec<_> = self

@@ -7,8 +7,12 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use super::survey;
 use crate::{
-    options::RemoteName,
-    pg::{Oid, catalog, node::Query, planner::Root},
+    options::{ForeignTable, RemoteName},
+    pg::{
+        Oid, catalog,
+        node::{Query, TargetEntry},
+        planner::Root,
+    },
     ship::{Lowered, Table, require},
 };
 
@@ -45,4 +49,12 @@ pub fn require_no_rival(root: Root, target: Oid, read: &[Rc<Table>]) -> Lowered<
         !read.iter().any(|table| has_rival(&table.foreign.remote)),
         "it would see what another part of the statement writes",
     )
+}
+
+/// Whether a scan of `table` may be for a subquery in RETURNING, and so run amid the table's writes.
+pub fn is_read_back(root: Root, table: &ForeignTable) -> bool {
+    let has_subquery = |entry: TargetEntry| entry.expr().has_subplan();
+    root.parent().is_some()
+        && root.top().query().returning().iter().any(has_subquery)
+        && survey::writers(root).0.contains_key(&table.remote)
 }

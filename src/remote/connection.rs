@@ -178,6 +178,9 @@ impl Connection {
         }
         let must_wait = || {
             let State { link: Ok(link), transaction } = &mut *self.state() else { return false };
+            if transaction.is_none() && link.queue.mode == Mode::Pipelining {
+                link.learn_sharing(&self.mapping);
+            }
             let queue = &mut link.queue;
             match transaction {
                 _ if queue.mode != Mode::Pipelining => true,

@@ -92,6 +92,13 @@ impl Connection {
         Ok(ticket)
     }
 
+    /// Gives up a snapshot that only catalogs were read under. The user's own is yet to be taken.
+    pub fn end_if_pristine(self: &Rc<Self>) {
+        if self.state().transaction.as_ref().is_some_and(|transaction| transaction.pristine) {
+            _ = self.end_transaction("ROLLBACK");
+        }
+    }
+
     /// Lets a new transaction start if the link was lost before anything was done on it.
     pub(super) fn forget_if_pristine(&self) {
         let mut state = self.state();

@@ -107,19 +107,27 @@ pub fn configuration(mapping: &Mapping, local: bool) -> String {
     format!("SELECT {}", settings.map(set).join(", "))
 }
 
+impl Link {
+    /// Acts on the answer about the backend's process ID, if it has come. No transaction is open.
+    pub fn learn_sharing(&mut self, mapping: &Mapping) {
+        let Sharing::Asked(answer) = &self.sharing else { return };
+        if answer.borrow().end.is_none() {
+            return;
+        }
+        let (pid, queue) = (answer.borrow().first_value(), &mut self.queue);
+        self.sharing = Sharing::Pooled;
+        if pid == Some(queue.libpq.backend_pid().to_string()) {
+            // On its own, so that a rollback of the next transaction does not undo it.
+            queue.command(configuration(mapping, false), Role::Begin);
+            queue.dispatch();
+            (self.sharing, queue.prepared.is_possible) = (Sharing::Exclusive, true);
+        }
+    }
+}
+
 impl Transaction {
     pub fn begin(link: &mut Link, mapping: &Mapping) -> Self {
         let queue = &mut link.queue;
-        if let Sharing::Asked(answer) = &link.sharing {
-            let pid = answer.borrow().first_value();
-            link.sharing = Sharing::Pooled;
-            if pid == Some(queue.libpq.backend_pid().to_string()) {
-                // On its own, so that a rollback of the transaction does not undo it.
-                queue.command(configuration(mapping, false), Role::Begin);
-                queue.dispatch();
-                (link.sharing, queue.prepared.is_possible) = (Sharing::Exclusive, true);
-            }
-        }
         let isolation = transaction::isolation();
         let level = match isolation {
             Isolation::Serializable => "SERIALIZABLE",

@@ -1,8 +1,8 @@
 //! The clauses of a query from GROUP BY onwards.
 
-use super::{Lowered, Lowerer, Value, refuse, require};
+use super::{Lowered, Lowerer, Value, collation::Derived, refuse, require};
 use crate::{
-    pg::{List, node::*},
+    pg::{List, node::*, types},
     query::{self, Distinct, Grouping},
 };
 
@@ -52,7 +52,7 @@ impl Lowerer<'_> {
         lowered: &mut query::Query,
     ) -> Lowered<Vec<Value>> {
         let entries = query.targets();
-        let lower = |entry: TargetEntry| self.conditionally(|lowerer| lowerer.value(entry.expr()));
+        let lower = |entry| self.output(query, entry);
         let mut values = entries.iter().map(lower).collect::<Lowered<Vec<_>>>()?;
         let position = |clause: SortGroupClause| {
             let found =
@@ -88,6 +88,19 @@ impl Lowerer<'_> {
             .collect();
         lowered.outputs = shown.iter().map(|value| value.expr.clone()).collect();
         Ok(shown)
+    }
+
+    fn output(&mut self, query: Query, entry: TargetEntry) -> Lowered<Value> {
+        let value = self.conditionally(|lowerer| lowerer.value(entry.expr()));
+        let may_stay = self.scopes.len() == 1 && !entry.resjunk && entry.ressortgroupref == 0;
+        if value.is_ok() || !may_stay || self.remainders.is_none() {
+            return value;
+        }
+        let Ok(remainder) = self.remainder(query, entry.resno as usize - 1, entry.expr()) else {
+            return value;
+        };
+        self.remainders.get_or_insert_default().push(remainder);
+        Ok(self.typed(query::Expr::NULL, types::BOOL, Derived::None))
     }
 
     pub fn limit(&mut self, query: Query, lowered: &mut query::Query) -> Lowered<()> {

@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{Input, Lowered, Lowerer, Value, collation::Derived, function, require, value::Fit};
+use super::{Input, Lowered, Lowerer, Value, builtin, collation::Derived, require, value::Fit};
 use crate::{
     codec::{self, Encoder},
     options::settings::STABLE_VALUES,
     pg::{
         self, Oid,
         catalog::{self, Class},
-        datum,
         memory::Memory,
         node::{Const, FuncExpr, Kind, Node, ParamKind, Step},
         text, types,
@@ -77,7 +76,7 @@ impl Lowerer<'_> {
             "the statement also writes to foreign tables",
         )?;
         let base = types::base(node.type_id());
-        let is_ascii = function::prints_ascii(base);
+        let is_ascii = builtin::prints_ascii(base);
         require(is_ascii || self.site.remote.takes_any_string, "the remote's encoding differs")?;
         if base == types::INTERVAL && pg::MAJOR_VERSION >= 17 {
             self.site.require_version(17, "an interval that may be infinite")?;
@@ -96,16 +95,32 @@ impl Lowerer<'_> {
         // The planner's own estimates evaluate a condition's stable parts, but not those in a
         // branch that may never be taken.
         let is_risky = |part| self.conditional && may_fail(part);
-        STABLE_VALUES.get() && self.is_constant(node, is_risky) && !node.is_volatile()
+        STABLE_VALUES.get() && self.is_constant(node, &is_risky) && !node.is_volatile()
     }
 
     /// Whether `node` may fail, and the remote could evaluate it before any row calls for that.
     pub(super) fn must_not_be_folded(&self, node: Node) -> bool {
-        self.conditional && self.is_constant(node, |_| false) && may_fail(node)
+        self.conditional && self.is_constant(node, &|_| false) && may_fail(node)
+    }
+
+    /// The operands of an AND or an OR. One that tests a parameter may be there to guard the rest.
+    pub(super) fn in_turn(
+        &mut self,
+        operands: impl IntoIterator<Item = Node>,
+    ) -> Lowered<Vec<Expr>> {
+        let was_conditional = self.conditional;
+        let lower = |node: Node| {
+            let lowered = self.expr(node);
+            self.conditional |= self.is_constant(node, &|_| false) && node.has_param();
+            lowered
+        };
+        let lowered = operands.into_iter().map(lower).collect();
+        self.conditional = was_conditional;
+        lowered
     }
 
     /// Whether no part of `node` depends on a row, or is `unwanted`.
-    fn is_constant(&self, node: Node, unwanted: impl Fn(Node) -> bool) -> bool {
+    fn is_constant(&self, node: Node, unwanted: &dyn Fn(Node) -> bool) -> bool {
         !node.walk(|part| match part.kind() {
             Kind::Var(var) if self.is_outer_var(var) => Step::Over,
             Kind::PlaceHolderVar(placeholder) if self.is_outer_placeholder(placeholder) => {
@@ -122,6 +137,8 @@ impl Lowerer<'_> {
             }
             Kind::Contextual | Kind::SetToDefault => Step::Stop,
             _ if unwanted(part) => Step::Stop,
+            // Its own stand-in for an element is no dependence.
+            Kind::ArrayCoerceExpr(cast) if self.is_constant(cast.arg(), unwanted) => Step::Over,
             _ => Step::Into,
         })
     }
@@ -130,8 +147,9 @@ impl Lowerer<'_> {
 fn may_fail(node: Node) -> bool {
     let call_may_fail = |id| {
         let function = catalog::function(id);
-        !catalog::is_builtin(id)
-            || !function.arguments.is_empty() && !function::uses_only_time_zone(&function)
+        // A unit, a zone or an interval that is given as a parameter may be any nonsense.
+        let is_safe = builtin::uses_only_time_zone(&function) && !node.has_param();
+        !catalog::is_builtin(id) || !function.arguments.is_empty() && !is_safe
     };
     match node.kind() {
         Kind::Const(_)
@@ -149,12 +167,7 @@ fn may_fail(node: Node) -> bool {
 
 /// A setting that exists now goes on existing for the rest of the session.
 fn reads_defined_setting(call: FuncExpr) -> bool {
-    let name = call
-        .args()
-        .get(0)
-        .and_then(Node::cast::<Const>)
-        .filter(|name| name.consttype == types::TEXT);
-    let name = name.and_then(Const::value).map(|name| datum::with_bytes(name, text::decode));
+    let name = call.args().get(0).and_then(builtin::text_of);
     catalog::is_builtin(call.funcid)
         && catalog::function(call.funcid).name == "current_setting"
         && name.is_some_and(|name| call.args().len() == 2 || pg::settings::text(&name).is_some())

@@ -2,8 +2,8 @@
 
 use super::{
     Lowered, Lowerer, Value,
+    builtin::has_fixed_text,
     collation::{Derived, Need},
-    function::has_fixed_text,
     refuse, require,
     value::exprs,
 };
@@ -45,7 +45,7 @@ impl Lowerer<'_> {
 
     /// The parts of a WHERE, ON or HAVING clause.
     pub fn conditions(&mut self, clause: Option<Node>) -> Lowered<Vec<Expr>> {
-        conjuncts(clause).into_iter().map(|node| self.expr(node)).collect()
+        self.in_turn(conjuncts(clause))
     }
 
     fn build(&mut self, node: Node) -> Lowered<Value> {
@@ -73,7 +73,7 @@ impl Lowerer<'_> {
             Kind::ScalarArrayOpExpr(call) => self.array_operator(call),
             Kind::RowCompareExpr(rows) => self.row_comparison(rows),
             Kind::BoolExpr(test) => {
-                let mut operands = exprs(self.operands(test.args())?);
+                let mut operands = self.in_turn(test.args())?;
                 boolean(
                     self,
                     match test.boolop {

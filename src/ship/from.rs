@@ -136,6 +136,7 @@ impl Lowerer<'_> {
 
     /// The rows of a VALUES list, and a value that stands for each column.
     fn values(&mut self, entry: RangeTblEntry) -> Lowered<(Vec<Vec<Expr>>, Vec<Value>)> {
+        require(!entry.column_collations().is_empty(), "VALUES has no columns")?;
         let mut rows = vec![Vec::new(); entry.values().len()];
         let mut columns = Vec::new();
         for (index, collation) in entry.column_collations().iter().enumerate() {

@@ -2,6 +2,7 @@
 
 use super::{
     Lowered, Lowerer, Value,
+    builtin::{self, EQUALITY_ONLY, Settings},
     collation::{Derived, Need},
     refuse, require,
     value::exprs,
@@ -17,154 +18,15 @@ use crate::{
     query::{Call, Expr},
 };
 
-/// Built-in functions that ask nothing of a collation but which strings are equal.
-const EQUALITY_ONLY: &[&str] = &[
-    "array_agg",
-    "array_append",
-    "array_cat",
-    "array_eq",
-    "array_length",
-    "array_ne",
-    "array_position",
-    "array_to_string",
-    "arraycontained",
-    "arraycontains",
-    "arrayoverlap",
-    "bpchar",
-    "bpchareq",
-    "bpcharlike",
-    "bpcharne",
-    "bpcharnlike",
-    "btrim",
-    "cardinality",
-    "char_length",
-    "character_length",
-    "concat",
-    "concat_ws",
-    "count",
-    "date_part",
-    "date_trunc",
-    "extract",
-    "first_value",
-    "format",
-    "json_extract_path",
-    "json_extract_path_text",
-    "json_object_field",
-    "json_object_field_text",
-    "jsonb_agg",
-    "jsonb_build_array",
-    "jsonb_build_object",
-    "jsonb_exists",
-    "jsonb_exists_all",
-    "jsonb_exists_any",
-    "jsonb_extract_path",
-    "jsonb_extract_path_text",
-    "jsonb_object_field",
-    "jsonb_object_field_text",
-    "lag",
-    "last_value",
-    "lead",
-    "left",
-    "length",
-    "like_escape",
-    "lpad",
-    "ltrim",
-    "nameeq",
-    "nameeqtext",
-    "namene",
-    "namenetext",
-    "position",
-    "repeat",
-    "replace",
-    "reverse",
-    "right",
-    "rpad",
-    "rtrim",
-    "split_part",
-    "starts_with",
-    "string_agg",
-    "strpos",
-    "substr",
-    "substring",
-    "text",
-    "textcat",
-    "texteq",
-    "texteqname",
-    "textlike",
-    "textne",
-    "textnename",
-    "textnlike",
-    "timezone",
-    "to_jsonb",
-    "translate",
-    "unnest",
-    "varchar",
-];
-
-/// Functions that are stable only because they may print an argument of any type.
-const PRINTERS: &[&str] = &[
-    "anytextcat",
-    "array_to_json",
-    "array_to_string",
-    "concat",
-    "concat_ws",
-    "format",
-    "json_agg",
-    "json_build_array",
-    "json_build_object",
-    "json_object_agg",
-    "jsonb_agg",
-    "jsonb_build_array",
-    "jsonb_build_object",
-    "jsonb_object_agg",
-    "textanycat",
-    "to_json",
-    "to_jsonb",
-];
-
-/// Whether the type's text is the same under every setting.
-pub(super) fn has_fixed_text(type_id: Oid) -> bool {
-    let base = types::base(type_id);
-    let base = types::element(base).unwrap_or(base);
-    codec::is_string(base)
-        || codec::is_integer(base)
-        || types::is_enum(base)
-        || [types::BOOL, types::NUMERIC, types::UUID, types::JSON, types::JSONB, types::INET]
-            .contains(&base)
-}
-
-/// Whether the type's text can be converted to any encoding.
-pub(super) fn prints_ascii(base: Oid) -> bool {
-    let base = types::element(base).unwrap_or(base);
-    types::is_enum(base)
-        || codec::has_binary_form(base)
-            && !codec::is_string(base)
-            && ![types::JSON, types::JSONB].contains(&base)
-}
-
-/// Whether a built-in stable function depends on no setting but `TimeZone`.
-pub(super) fn uses_only_time_zone(function: &Function) -> bool {
-    let words: Vec<_> = function.name.split('_').collect();
-    function.touches(types::TIMESTAMPTZ)
-        && matches!(
-            words[..],
-            ["date" | "time" | "timetz" | "timestamp" | "timestamptz" | "extract"]
-                | ["date", "trunc" | "part"]
-                | [_, "eq" | "ne" | "lt" | "le" | "gt" | "ge" | "pl" | "mi", _]
-        )
-}
-
 /// A call's arguments, ready to be printed.
 pub(super) struct Arguments {
     pub values: Vec<Value>,
     pub collation: Derived,
-    in_local_zone: bool,
 }
 
 impl Arguments {
     pub fn finish(self, build: impl FnOnce(Vec<Expr>) -> Expr) -> (Expr, Derived) {
-        let expr = build(exprs(self.values));
-        (if self.in_local_zone { Expr::InLocalZone(Box::new(expr)) } else { expr }, self.collation)
+        (build(exprs(self.values)), self.collation)
     }
 }
 
@@ -177,17 +39,20 @@ impl Lowerer<'_> {
         collation: Oid,
     ) -> Lowered<Arguments> {
         let (builtin, name) = (catalog::is_builtin(function.id), function.name.as_str());
-        let prints_alike =
-            || PRINTERS.contains(&name) && args.iter().all(|arg| has_fixed_text(arg.type_id()));
         let in_local_zone = match function.volatility {
             Volatility::Immutable => false,
-            Volatility::Stable if builtin && prints_alike() => false,
-            Volatility::Stable if builtin && uses_only_time_zone(function) => true,
-            Volatility::Stable => {
-                return refuse(format!("function {name} depends on the local session"));
-            }
+            Volatility::Stable => match builtin::settings_used(function, args) {
+                Settings::None => false,
+                Settings::TimeZone => true,
+                Settings::Others => {
+                    return refuse(format!("function {name} depends on the local session"));
+                }
+            },
             Volatility::Volatile => return refuse(format!("function {name} is volatile")),
         };
+        if builtin && name == "to_char" {
+            self.site.require_version(13, "to_char with today's patterns")?;
+        }
         if let Some("lt" | "le" | "gt" | "ge" | "cmp" | "min" | "max" | "sort") =
             name.rsplit('_').next()
         {
@@ -207,7 +72,11 @@ impl Lowerer<'_> {
             collation,
             if equality_only { Need::Equality } else { Need::Everything },
         )?;
-        Ok(Arguments { values, collation, in_local_zone })
+        // The mark holds for the whole statement, so an argument can carry it for the call.
+        if let Some(first) = values.first_mut().filter(|_| in_local_zone) {
+            first.expr = Expr::InLocalZone(first.expr.clone().into());
+        }
+        Ok(Arguments { values, collation })
     }
 
     /// A stable call with no column in it is better computed here, even if it could be sent.
@@ -216,7 +85,13 @@ impl Lowerer<'_> {
         require(!local, "it is computed locally")
     }
 
+    /// The planner expands a function's rows in a step of its own, and would do so a second time.
+    fn require_one_row(&mut self, returns_set: bool) -> Lowered<()> {
+        require(!returns_set || self.scope().part.is_none(), "a function returns rows")
+    }
+
     pub(super) fn function(&mut self, call: FuncExpr) -> Lowered<Value> {
+        self.require_one_row(call.funcretset)?;
         let function = catalog::function(call.funcid);
         self.prefer_local(call.node(), &function)?;
         let name = self.site.function_name(&function)?;
@@ -247,6 +122,7 @@ impl Lowerer<'_> {
         call: OpExpr,
         build: impl FnOnce(String, Vec<Expr>) -> Expr,
     ) -> Lowered<Value> {
+        self.require_one_row(call.opretset)?;
         let function = catalog::function(catalog::operator_function(call.opno));
         self.prefer_local(call.node(), &function)?;
         let name = self.site.operator_name(call.opno)?;
@@ -330,7 +206,6 @@ impl Lowerer<'_> {
             let function = catalog::function(catalog::operator_function(operator));
             let pair = [rows.left(), rows.right()].map(|side: List<Node>| side.at(index));
             let mut pair = self.arguments(&function, &pair, rows.collations().at(index))?;
-            require(!pair.in_local_zone, "a row comparison depends on the time zone")?;
             left.push(pair.values.remove(0).expr);
             right.push(pair.values.remove(0).expr);
         }

@@ -6,6 +6,7 @@
 //! depends on the local session is computed locally and sent as a parameter.
 
 mod aggregate;
+mod builtin;
 mod clauses;
 mod collation;
 mod constant;
@@ -15,6 +16,7 @@ mod function;
 mod modify;
 mod partial;
 mod relation;
+mod remainder;
 mod scope;
 mod site;
 mod statement;
@@ -25,6 +27,7 @@ mod whole;
 
 pub use modify::RowSource;
 pub use relation::{JoinKind, Relation, lock};
+pub use remainder::Remainder;
 pub use scope::{Binding, Lowerer, Scope};
 pub use site::Site;
 pub use statement::{Input, Statement};

@@ -179,7 +179,7 @@ impl Relation {
             )?;
             let key_type = types::base(*key_type);
             let any_text =
-                super::function::prints_ascii(key_type) || self.site.remote.takes_any_string;
+                super::builtin::prints_ascii(key_type) || self.site.remote.takes_any_string;
             require(any_text, "the remote's encoding differs")?;
             require(
                 types::element(key_type).is_none() && !types::is_pseudo(key_type),

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Lowered, Site, Table, Value, refuse, require};
+use super::{Lowered, Remainder, Site, Table, Value, refuse, require};
 use crate::{
     pg::{
         Bits,
@@ -68,6 +68,8 @@ pub struct Lowerer<'a> {
     pub(super) hides_parameters: bool,
     /// It is a write, which is never repeated and waits for its parameters in any case.
     pub is_sent_once: bool,
+    /// `Some` if outputs of the outermost query may be finished locally.
+    pub remainders: Option<Vec<Remainder>>,
     aliases: usize,
     /// Every table that was named, for EXPLAIN and for estimates.
     pub tables: Vec<Rc<Table>>,
@@ -83,6 +85,7 @@ impl<'a> Lowerer<'a> {
             conditional: false,
             hides_parameters: false,
             is_sent_once: false,
+            remainders: None,
             aliases: 0,
             tables: Vec::new(),
         }

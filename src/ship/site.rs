@@ -20,7 +20,7 @@ pub struct Site {
     /// A role with no mapping can still plan and explain.
     pub mapping: Option<Rc<Mapping>>,
     pub remote: Rc<RemoteServer>,
-    /// A WITH query of the statement writes to our tables, at times that scans cannot foresee.
+    /// The statement writes to our tables, at times that scans cannot foresee.
     pub is_written_alongside: bool,
     extensions: Vec<Oid>,
 }

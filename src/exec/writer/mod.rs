@@ -4,6 +4,7 @@
 //! waited for. Otherwise it is only queued, and [`deferral`](super::deferral) counts and returns
 //! it when the remote has answered.
 
+mod defaults;
 mod preparation;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
     rc::{Rc, Weak},
 };
 
+pub use self::defaults::unmarked_default;
 use self::preparation::{Prepared, Rows};
 use super::{
     deferral::{Modification, Sent},
@@ -26,7 +28,6 @@ use crate::{
         transaction::{self, Subtransaction},
     },
     remote::{Connection, Effect, Meter, Request, Ticket, order, pool},
-    ship::Table,
 };
 
 /// Rows in each batch that COPY hands over, and in each INSERT, unless `batch_size` says otherwise.
@@ -88,15 +89,14 @@ impl Writer {
     /// How many rows the executor should gather before handing them over.
     pub fn batch_size(&self) -> usize {
         // A writer that began with its node will be deferred once the statement runs.
-        let gathers = (self.target.is_routed() || self.parent.plan().is_none())
-            && !Modification::of(self.parent).defers;
+        let is_copy = self.parent.plan().is_none();
+        let gathers = (self.target.is_routed() || is_copy) && !Modification::of(self.parent).defers;
         if !gathers || self.needs_each_outcome() || self.target.has_returning() {
             return 1;
         }
-        ForeignTable::get(self.target.relation().id())
-            .options
-            .count(BATCH_SIZE)
-            .unwrap_or(BATCH_ROWS)
+        // Rows that the executor holds are hidden from functions. COPY holds none if it calls any.
+        let size = ForeignTable::get(self.target.relation().id()).options.count(BATCH_SIZE);
+        size.unwrap_or(if is_copy { BATCH_ROWS } else { 1 })
     }
 
     /// Writes one row. Gives its slot if it was written now, and nothing if it was not or not yet.
@@ -156,6 +156,11 @@ impl Writer {
         {
             self.target.check_partition(slot, self.parent.plan_state().estate());
         }
+        // Nor does it apply a parent's policies to the new rows of one.
+        if self.operation != CmdType::CMD_DELETE && self.target.has_row_security() {
+            let estate = self.parent.plan_state().estate();
+            self.target.check_row_security(self.parent.operation, slot, estate);
+        }
         let mut rows = self.prepared()?.rows.borrow_mut();
         self.parent.row_memory().run(|| match &mut *rows {
             Rows::Insert(inserter) => inserter.add(self, slot),
@@ -183,25 +188,6 @@ impl Writer {
         self.prepared.get().map_or(Ok(()), |prepared| prepared.modification.settle())
     }
 
-    /// The columns of this row that were given as DEFAULT, if that can be known.
-    pub fn given_as_default(&self) -> Result<Option<Vec<i16>>> {
-        let Some(listed) = self.prepared()?.modification.given_as_default() else {
-            return Ok(None);
-        };
-        let attnums = if listed.is_empty() {
-            Vec::new()
-        } else {
-            self.target.attnums_from_named(self.parent)
-        };
-        Ok(Some(
-            attnums
-                .into_iter()
-                .filter(|(named, _)| listed.contains(named))
-                .map(|(_, own)| own)
-                .collect(),
-        ))
-    }
-
     pub fn request(&self, effect: Effect, sql: Rc<str>) -> Request {
         Request {
             owner: self.owner,
@@ -212,7 +198,9 @@ impl Writer {
     }
 
     pub fn connection(&self) -> Result<Rc<Connection>> {
-        pool::get(&self.prepared()?.mapping)
+        let prepared = self.prepared()?;
+        prepared.modification.connect_new_writers();
+        pool::get(&prepared.mapping)
     }
 
     /// Rows may be flushed from within a function's subtransaction, whose rollback must spare them.
@@ -233,15 +221,4 @@ impl order::Laggard for Writer {
         self.is_registered.set(false);
         self.flush()
     }
-}
-
-/// A DEFAULT that went unseen would be written as NULL, or as the local default.
-pub fn unmarked_default(table: &Table, column: &str) -> Error {
-    let message = format!(
-        "cannot tell whether column \"{column}\" of foreign table \"{}\" was given as DEFAULT",
-        table.foreign.name
-    );
-    Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
-        .detail("The statement was planned before postgres_fdw_rs was loaded, or is stored in a rule or a function body.")
-        .hint("Add postgres_fdw_rs to shared_preload_libraries or session_preload_libraries, or leave the column out.")
 }

@@ -20,6 +20,7 @@ pub struct Prepared {
     pub reader: RefCell<Reader>,
     /// Each row's outcome is needed at once.
     pub is_synchronous: bool,
+    pub partition_columns: Vec<i16>,
     pub rows: RefCell<Rows>,
 }
 
@@ -104,6 +105,7 @@ impl Writer {
             reader: RefCell::new(Reader::new(columns, false, memory)),
             is_synchronous: self.needs_each_outcome()
                 || !modification.defers && self.target.has_returning(),
+            partition_columns: self.target.relation().partition_columns(),
             rows: RefCell::new(rows),
             modification,
             table,

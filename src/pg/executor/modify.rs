@@ -138,6 +138,20 @@ impl ResultRel {
         !self.check_options().is_empty()
     }
 
+    pub fn has_row_security(self) -> bool {
+        self.check_options().iter().any(|option| option.kind != sys::WCOKind::WCO_VIEW_CHECK)
+    }
+
+    /// Raises an error if a policy forbids the new row.
+    pub fn check_row_security(self, operation: CmdType::Type, row: Slot, estate: EState) {
+        let kind = match operation {
+            CmdType::CMD_INSERT => sys::WCOKind::WCO_RLS_INSERT_CHECK,
+            _ => sys::WCOKind::WCO_RLS_UPDATE_CHECK,
+        };
+        // SAFETY: the row is of the relation's type.
+        unsafe { call!(ExecWithCheckOptions(kind, self, row, estate)) }
+    }
+
     pub fn has_returning(self) -> bool {
         !self.ri_projectReturning.is_null()
     }
@@ -157,10 +171,7 @@ impl ResultRel {
 
     /// Whether RETURNING reads another table's columns, a subquery, or what only a tuple has.
     pub fn returning_needs_more_than_row(self) -> bool {
-        let is_elsewhere = |var: Var| {
-            var.varno < 0
-                || var.varattno < 0 && ![system::CTID, system::TABLE_OID].contains(&var.varattno)
-        };
+        let is_elsewhere = |var: Var| var.varno < 0 || system::is_in_header(var.varattno);
         self.returning_uses_old_or_new()
             || Self::columns_in(self.returning().iter()).any(is_elsewhere)
             || self.returning().iter().any(|entry| entry.has_subplan() || entry.is_volatile())

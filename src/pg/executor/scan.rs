@@ -107,20 +107,14 @@ impl CustomScanState {
         }
     }
 
-    /// Filters and projects the rows that `next` puts in the scan slot.
+    /// Filters and projects the rows that `next` puts in the scan slot. When an updated row is joined
+    /// again, `again` is called instead, and tells whether there is a row.
     pub fn filter_and_project(
         self,
         next: unsafe extern "C-unwind" fn(*mut sys::ScanState) -> *mut sys::TupleTableSlot,
+        again: unsafe extern "C-unwind" fn(*mut sys::ScanState, *mut sys::TupleTableSlot) -> bool,
     ) -> Option<Slot> {
-        unsafe extern "C-unwind" fn never_rechecked(
-            _: *mut sys::ScanState,
-            _: *mut sys::TupleTableSlot,
-        ) -> bool {
-            false
-        }
-        let (next, recheck): (sys::ExecScanAccessMtd, sys::ExecScanRecheckMtd) =
-            (Some(next), Some(never_rechecked));
         // SAFETY: the node is a scan.
-        unsafe { Option::from_c(call!(ExecScan(self, Raw(next), Raw(recheck)))) }
+        unsafe { Option::from_c(call!(ExecScan(self, Raw(Some(next)), Raw(Some(again))))) }
     }
 }

@@ -64,6 +64,11 @@ impl EState {
         unsafe { (*self.as_ptr()).es_processed = self.es_processed.wrapping_add(rows) }
     }
 
+    /// Whether it only joins a row again that has been found updated. Scans then give their old rows.
+    pub fn is_rechecking(self) -> bool {
+        !self.es_epq_active.is_null()
+    }
+
     pub fn is_explain_only(self) -> bool {
         self.es_top_eflags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY != 0
     }

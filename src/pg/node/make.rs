@@ -1,12 +1,19 @@
 //! Makes nodes, in the current memory context.
 
+use std::ffi::c_void;
+
 use super::*;
-use crate::pg::{List, datum, handle::Null, memory::allocate};
+use crate::pg::{
+    List, datum, entry,
+    handle::{Null, Raw, ToC},
+    memory::allocate,
+};
 
 functions! {
     fn var(index: u32, attnum: i16, type_id: Oid, typmod: i32, collation: Oid) -> Var =
         makeVar(index as i32, attnum, type_id, typmod, collation, 0);
     fn null_like(node: Node) -> Node = makeNullConst(node.type_id(), node.typmod(), node.collation());
+    fn all_of(conditions: List<Node>) -> Node = make_ands_explicit(conditions);
     fn bytes_constant(bytes: &[u8]) -> Node =
         makeConst(sys::BYTEAOID, -1, Oid::INVALID, -1, datum::varlena(bytes), false, false);
 }
@@ -29,15 +36,55 @@ impl TargetEntry {
     }
 }
 
+type Replacer<'a> = &'a dyn Fn(Node) -> Option<Node>;
+
 impl Node {
-    /// The same relabelings as this node has, around another.
-    pub fn with_relabeled(self, inner: Self) -> Self {
-        let Some(relabel) = self.cast::<RelabelType>() else { return inner };
-        allocate(sys::RelabelType {
-            arg: relabel.arg().with_relabeled(inner).as_ptr().cast(),
-            ..*relabel
+    /// A copy in which the outermost nodes for which `replace` gives another have made way for it.
+    pub fn replacing(self, replace: impl Fn(Self) -> Option<Self>) -> Self {
+        self.replacing_with(&replace)
+    }
+
+    fn replacing_with(self, replace: Replacer) -> Self {
+        unsafe extern "C-unwind" fn mutate(
+            node: *mut sys::Node,
+            replace: *mut c_void,
+        ) -> *mut sys::Node {
+            // SAFETY: PostgreSQL's mutator passes on a node or null, and the context that it was given.
+            unsafe {
+                entry(|| {
+                    let node = Option::<Node>::from_c(node);
+                    Ok(node.map(|node| node.replacing_with(*replace.cast::<Replacer>())).to_c())
+                })
+            }
+        }
+        let mutator = Raw(Some(mutate as unsafe extern "C-unwind" fn(_, _) -> _));
+        let context = (&raw const replace).cast_mut();
+        // SAFETY: the replacer outlives the call.
+        replace(self).unwrap_or_else(|| unsafe {
+            Self::from_c(cfg_select! {
+                feature = "pg15" => { call!(expression_tree_mutator(self, mutator, context)) }
+                _ => { call!(expression_tree_mutator_impl(self, mutator, context)) }
+            })
         })
-        .node()
+    }
+
+    /// The same value as another type, if PostgreSQL would convert it unasked.
+    pub fn implicitly_as(self, type_id: Oid) -> Option<Self> {
+        let (context, form) =
+            (sys::CoercionContext::COERCION_IMPLICIT, CoercionForm::COERCE_IMPLICIT_CAST);
+        // SAFETY: only a literal of no type would need a parse state.
+        unsafe {
+            Option::from_c(call!(coerce_to_target_type(
+                Null,
+                self,
+                self.type_id(),
+                type_id,
+                -1,
+                context,
+                form,
+                -1
+            )))
+        }
     }
 
     /// A copy in which each column that is among `columns` is just as it is there.

@@ -20,6 +20,7 @@ fields! {
     Query {
         entries = rtable: List<RangeTblEntry>,
         targets = targetList: List<TargetEntry>,
+        returning = returningList: List<TargetEntry>,
         common_tables = cteList: List<CommonTableExpr>,
         join_tree = jointree: Option<Ref<sys::FromExpr>>,
         group_clause = groupClause: List<SortGroupClause>,

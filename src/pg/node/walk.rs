@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use super::*;
-use crate::pg::{List, entry, handle::Raw};
+use crate::pg::{List, entry, handle::Raw, types};
 
 pub enum Step {
     Into,
@@ -76,6 +76,21 @@ impl Node {
     /// Whether it is more than a column, a constant or a parameter.
     pub fn computes(self) -> bool {
         !matches!(self.without_relabel().kind(), Kind::Var(_) | Kind::Const(_) | Kind::Param(_))
+    }
+
+    /// Whether it reads a value from a string, which may hold anything.
+    pub fn parses_text(self) -> bool {
+        let parses = |cast: CoerceViaIO| {
+            ![types::TEXT, types::VARCHAR, types::BPCHAR].contains(&cast.resulttype)
+                && !cast.arg().columns().is_empty()
+        };
+        self.walk(|part| {
+            if part.cast::<CoerceViaIO>().is_some_and(parses) { Step::Stop } else { Step::Into }
+        })
+    }
+
+    pub fn has_param(self) -> bool {
+        !self.find_all(Self::is::<Param>).is_empty()
     }
 
     /// Whether it uses a value from a nested loop, an outer query or an init plan.

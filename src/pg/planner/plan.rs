@@ -25,12 +25,17 @@ fields! {
         returning_lists = returningLists: List<List<TargetEntry>>,
         private_lists = fdwPrivLists: List<List<Node>>,
         row_marks = rowMarks: List<Node>,
+        conflict_set = onConflictSet: List<TargetEntry>,
     }
 }
 
 setters! {
     ForeignScan { set_private = fdw_private: List<Node> }
-    ModifyTable { set_private_lists = fdwPrivLists: List<List<Node>> }
+    ModifyTable {
+        set_private_lists = fdwPrivLists: List<List<Node>>,
+        set_conflict_set = onConflictSet: List<TargetEntry>,
+        set_conflict_condition = onConflictWhere: Option<Node>,
+    }
 }
 
 impl Plan {
@@ -41,6 +46,12 @@ impl Plan {
 }
 
 impl PlannedStmt {
+    /// Has the plan made again once this relation has changed.
+    pub fn depend_on(self, relation: Oid) {
+        // SAFETY: the list holds OIDs.
+        unsafe { (*self.as_ptr()).relationOids = call!(lappend_oid(self.relationOids, relation)) }
+    }
+
     /// The node that was planned for this root, which is the top one or a WITH query's.
     pub fn modify_table_of(self, root: Root) -> Option<ModifyTable> {
         let position = root.global().subroots().iter().position(|subroot| subroot == root);

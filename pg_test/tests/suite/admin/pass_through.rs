@@ -145,3 +145,8 @@ fn errors_do_not_hint_at_drift() {
     assert_eq!(local.fails_with("22P02", &query("SELECT 'x'", "n int")).hint, "");
     local.fails_with("42804", &query("SELECT 1, 2 WHERE false", "n int"));
 }
+
+#[test]
+fn a_query_needs_its_columns_listed() {
+    Pair::new("").local.fails_with("42601", "SELECT postgres_fdw_rs_query('far', 'SELECT 1')");
+}

@@ -41,3 +41,20 @@ fn a_write_that_needs_a_hook_is_right_or_says_to_preload() {
         },
     );
 }
+
+#[test]
+fn a_function_sees_the_rows_that_a_first_statement_has_routed() {
+    let Pair { local, remote, .. } =
+        &Pair::between(local(), Database::remote(), "", "CREATE TABLE leaf (n int)");
+    local.run(
+        "CREATE TABLE parent (n int) PARTITION BY RANGE (n);
+         ALTER TABLE parent ATTACH PARTITION leaf DEFAULT;
+         CREATE FUNCTION following() RETURNS int LANGUAGE plpgsql
+             AS 'BEGIN RETURN (SELECT count(*) + 1 FROM parent); END'",
+    );
+    assert_eq!(
+        local.connect().run("INSERT INTO parent SELECT following() FROM generate_series(1, 4)"),
+        4
+    );
+    assert_eq!(remote.rows("TABLE leaf"), ["1", "2", "3", "4"]);
+}

@@ -101,6 +101,7 @@ fn run_case(seed: u64) -> usize {
 
 #[test]
 fn foreign_tables_behave_as_plain_ones() {
+    require!(icu(), "the server lacks ICU");
     let (first, cases) = (tunable("PROPERTY_SEED", 1), tunable("PROPERTY_CASES", 10));
     let mut accepted = Vec::new();
     each(first..first + cases, |&seed| accepted.push(run_case(seed)));

@@ -123,3 +123,12 @@ fn cost_options_count() {
     local.run("ALTER SERVER far OPTIONS (fdw_tuple_cost '1000')");
     assert!(estimate(local, "Total Cost", "TABLE events") >= 2e7);
 }
+
+#[test]
+fn planning_takes_no_snapshot() {
+    let Pair { local, remote, .. } = &Pair::new("CREATE TABLE news (n int)");
+    let session = local.connect();
+    session.run("BEGIN; EXPLAIN TABLE news");
+    remote.run("INSERT INTO news VALUES (1)");
+    assert_eq!(session.rows("TABLE news"), ["1"]);
+}

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-pub const FILTERS: [&str; 27] = [
+pub const FILTERS: [&str; 28] = [
     "id IN (1, 5, NULL) OR id BETWEEN 70 AND 72",
     "-id > -4 AND NOT id = 2",
     "price IS NULL",
@@ -29,6 +29,7 @@ pub const FILTERS: [&str; 27] = [
     "binding > 'cloth'",
     "pages = 53::page_count",
     "published > current_date - 5 OR published + interval '1 day' > now()",
+    "id = ANY (string_to_array(current_setting('extra_float_digits') || ',7', ',')::int[])",
     "id = current_setting('extra_float_digits')::int",
 ];
 
@@ -90,6 +91,8 @@ fn local_settings_decide() {
                 "SELECT id FROM loans WHERE at < timestamp '2020-01-02 09:00'",
                 "SELECT date_trunc('month', at), count(*) FROM loans GROUP BY 1",
                 "SELECT max(extract(hour FROM at)), min(at::text) FROM loans WHERE id < 4",
+                "SELECT to_char(at, 'YYYY Mon TZ'), count(*) FROM loans GROUP BY 1",
+                "SELECT jsonb_agg(at ORDER BY id) FROM loans WHERE id < 9",
                 "SELECT id FROM books WHERE published::text LIKE '04.01.%'",
                 "SELECT DISTINCT (days / 7::float8)::text, (days * interval '-25 h')::text
                  FROM loans",
@@ -111,4 +114,34 @@ fn a_remote_function_of_the_same_name_is_not_used() {
              AS 'BEGIN RETURN $1 * 2; END'",
     );
     twin.agrees("SELECT id FROM books WHERE twice(id) = 10");
+}
+
+#[test]
+fn dates_are_formatted_on_the_remote() {
+    let twin = library();
+    twin.both("SET TimeZone = 'Pacific/Chatham'; SET DateStyle = German");
+    twin.goes_whole("SELECT to_char(at, 'YYYY-MM'), count(*) FROM loans GROUP BY 1");
+    twin.goes_whole("SELECT jsonb_agg(published ORDER BY id) FROM books WHERE id < 9");
+    let translated = twin.local.plan("SELECT FROM loans WHERE to_char(at, 'TMMonth') = 'May'");
+    assert_lacks(&remote_sql(&translated), "to_char");
+}
+
+#[test]
+fn a_guard_keeps_what_it_guards_from_failing() {
+    let twin = library();
+    twin.both("ALTER FUNCTION opaque COST 1");
+    twin.agrees("SELECT id FROM books WHERE opaque(title) = '5' AND title::int = 5");
+    each(
+        [
+            "$1 = 'all' OR at >= date_trunc($1, now())",
+            "$1 <> 'all' AND at >= $1::timestamptz",
+            "CASE WHEN $1 = 'all' THEN true ELSE at >= date_trunc('day', now(), $1) END",
+        ],
+        |condition| {
+            twin.both(&format!(
+                "DEALLOCATE ALL; PREPARE q (text) AS SELECT (SELECT count(*) FROM loans WHERE {condition})"
+            ));
+            twin.agrees("EXECUTE q ('all')");
+        },
+    );
 }

@@ -31,6 +31,9 @@ fn every_kind_of_join() {
             "SELECT b.id FROM wishes w JOIN books b ON b.title = w.title",
             "SELECT b.id FROM wishes w JOIN books b ON b.id = w.book_id + 1
              AND opaque(b.pages) > 99",
+            "SELECT b.id FROM wishes w JOIN books b ON upper(b.title) = upper(w.title)",
+            "SELECT b.id FROM wishes w JOIN books b ON b.id + opaque(1) = w.book_id",
+            "SELECT w.*, b.price FROM wishes w JOIN books b ON b.id = w.book_id FOR UPDATE OF w",
             "SELECT l.id FROM wishes w JOIN books b ON b.id = w.book_id
              JOIN loans l ON l.book_id = b.id",
         ],
@@ -103,4 +106,31 @@ fn a_loop_that_writes_does_not_read_the_whole_table() {
                END $$";
     twin.writes_alike("loans", sql);
     assert!(twin.traffic(sql).bytes_received < 20_000);
+}
+
+#[test]
+fn a_local_table_is_changed_by_what_its_keys_find() {
+    let twin = library_with_wishes();
+    each(
+        [
+            "UPDATE wishes w SET title = b.title FROM books b WHERE b.id = w.book_id",
+            "DELETE FROM wishes w WHERE NOT EXISTS (SELECT FROM books WHERE id = w.book_id)",
+        ],
+        |sql| {
+            twin.writes_alike("wishes", sql);
+            assert!(twin.traffic(sql).bytes_received < 8192, "{}", twin.local.plan(sql));
+        },
+    );
+}
+
+#[test]
+fn a_condition_with_no_column_holds() {
+    let twin = library_with_wishes();
+    each(["opaque(true)", "opaque(false)"], |condition| {
+        for join in
+            ["JOIN books b ON b.id = book_id WHERE", "LEFT JOIN books b ON b.id = book_id AND"]
+        {
+            twin.agrees(&format!("SELECT book_id, pages FROM wishes {join} {condition}"));
+        }
+    });
 }

@@ -189,3 +189,53 @@ fn a_policy_with_no_column_hides_rows_from_aggregates() {
     ));
     assert_eq!(shards.local.int("SELECT count(*) FROM sensors"), 0);
 }
+
+#[test]
+fn joins_and_aggregates_are_pruned_as_they_run() {
+    let shards = sensors();
+    shards.both("SET plan_cache_mode = force_generic_plan");
+    let queries = [
+        "SELECT count(*), avg(tick) FROM readings WHERE sensor = $1",
+        "SELECT sensor, max(tick) FROM readings WHERE sensor = opaque($1) GROUP BY 1",
+        "SELECT site, tick FROM sensors JOIN readings ON sensor = id WHERE id = $1",
+        "SELECT (SELECT count(*) FROM readings WHERE sensor = g) FROM generate_series($1, $1) g",
+    ];
+    each(queries, |sql| {
+        shards.both(&format!("DEALLOCATE ALL; PREPARE q (int) AS {sql}"));
+        for value in ["1", "2", "3", "NULL"] {
+            shards.agrees(&format!("EXECUTE q ({value})"));
+        }
+        let traffic = shards.traffic("EXECUTE q (4)");
+        assert_eq!(traffic.count("public.readings_"), 1, "{}", traffic.transcript());
+    });
+    shards.agrees(
+        "SELECT (SELECT count(*) FROM readings WHERE sensor = g) FROM generate_series(0, 9) g",
+    );
+    shards.agrees(
+        "SELECT count(*), count(tick) FROM sensors
+         LEFT JOIN readings ON sensor = id AND sensor = opaque(3)",
+    );
+}
+
+#[test]
+fn a_function_that_returns_rows_is_expanded_once() {
+    let shards = sensors();
+    each(
+        [
+            "SELECT DISTINCT generate_series(0, site) FROM sensors",
+            "SELECT generate_series(site, 0, -1) FROM sensors WHERE id = 5 ORDER BY 1",
+            "SELECT site, generate_series(1, 2), count(*) FROM sensors WHERE id = 5 GROUP BY 1, 2",
+            "SELECT site, count(*), generate_series(1, 2) FROM sensors WHERE id = 5
+             GROUP BY 1 ORDER BY 3",
+        ],
+        |sql| shards.agrees(sql),
+    );
+}
+
+#[test]
+fn a_modest_load_waits_for_no_shard_by_itself() {
+    let shards = Shards::new(6);
+    shards.create("numbers", "n int", "n", "n");
+    shards
+        .costs_at_most(5, "BEGIN; INSERT INTO numbers SELECT generate_series(1, 12000); ROLLBACK");
+}

@@ -108,3 +108,25 @@ fn a_subquery_that_stays_local_still_takes_conditions() {
         |sql| twin.moves_little(sql),
     );
 }
+
+#[test]
+fn an_output_that_cannot_be_sent_keeps_only_itself_local() {
+    let twin = library();
+    each(
+        [
+            "SELECT opaque(name), (SELECT count(*) FROM books WHERE author_id = a.id)
+             FROM authors a WHERE id < 40",
+            "SELECT row_to_json(a), opaque(id + coalesce((SELECT max(id) FROM books WHERE author_id = a.id), 0))
+             FROM authors a WHERE id < 40",
+            "SELECT at::text, opaque(count(*) OVER ()), opaque(1) FROM loans ORDER BY id LIMIT 5",
+            "SELECT opaque(reader % 2) || ':' || opaque(sum(days)) FROM loans GROUP BY ROLLUP (reader % 2)",
+            "SELECT DISTINCT ON (reader) opaque(id) FROM loans ORDER BY reader, id",
+            "SELECT opaque(7) FROM (SELECT DISTINCT reader FROM loans) r",
+        ],
+        |sql| {
+            twin.moves_little(sql);
+            twin.costs_at_most(2, sql);
+        },
+    );
+    twin.agrees("SELECT CASE WHEN opaque(id) < 0 THEN (SELECT id FROM books) END FROM authors");
+}

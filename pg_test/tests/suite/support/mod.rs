@@ -84,3 +84,9 @@ pub fn project_root() -> &'static Path {
 pub fn switches(local: &pg_test::Session) -> Vec<String> {
     local.rows("SELECT name FROM pg_settings WHERE name LIKE 'postgres_fdw_rs.enable_%' ORDER BY 1")
 }
+
+/// `None` if the server was built without ICU, as conda-forge's 16 is.
+pub fn icu() -> Option<()> {
+    let count = "SELECT count(*) FROM pg_collation WHERE collprovider = 'i'";
+    (pg_test::Database::local().int(count) > 0).then_some(())
+}

@@ -35,6 +35,7 @@ const ENGLISH: &str = "LOCALE_PROVIDER icu ICU_LOCALE 'en'";
 
 #[test]
 fn the_remote_database_has_another_collation() {
+    require!(icu(), "the server lacks ICU");
     let remote = Database::create_with(&Cluster::shared_remote(), ENGLISH);
     let tables = format!("CREATE TABLE words (w text); {ROWS}");
     check(&Twin::between(Database::local(), remote, "", "", &tables));
@@ -42,6 +43,7 @@ fn the_remote_database_has_another_collation() {
 
 #[test]
 fn the_local_database_has_another_collation() {
+    require!(icu(), "the server lacks ICU");
     let local = Database::create_with(&Cluster::shared_local(), ENGLISH);
     let tables = format!("CREATE TABLE words (w text); {ROWS}");
     check(&Twin::between(local, Database::remote(), "", "", &tables));
@@ -49,11 +51,13 @@ fn the_local_database_has_another_collation() {
 
 #[test]
 fn both_columns_have_the_same_collation() {
+    require!(icu(), "the server lacks ICU");
     check(&Twin::new(&format!("CREATE TABLE words (w text COLLATE \"en-x-icu\"); {ROWS}")));
 }
 
 #[test]
 fn the_remote_column_has_another_collation() {
+    require!(icu(), "the server lacks ICU");
     each(["\"en-x-icu\"", "caseless"], |collation| {
         let pair = Pair::new("");
         pair.remote.run(&format!(

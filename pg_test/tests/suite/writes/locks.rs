@@ -76,3 +76,33 @@ fn a_write_joined_to_a_local_table_locks_only_what_it_changes() {
         },
     );
 }
+
+#[test]
+fn a_cursor_returns_no_row_whose_lock_was_rolled_back() {
+    let pair = jobs();
+    pair.local
+        .run("BEGIN; DECLARE c CURSOR FOR SELECT id FROM jobs ORDER BY id LIMIT 9 FOR UPDATE");
+    assert_eq!(
+        pair.local.rows("SAVEPOINT s; FETCH 1 c; ROLLBACK TO s; FETCH 1 c").last().unwrap(),
+        "2"
+    );
+    assert_eq!(locked(&pair, "UPDATE"), ["2"]);
+}
+
+#[test]
+fn a_limit_bounds_the_locks_on_shards() {
+    let shards = Shards::new(3);
+    shards.create("jobs", "id int", "id", "id");
+    shards.both("INSERT INTO jobs SELECT generate_series(1, 300)");
+    let free =
+        |shard| format!("SELECT count(*) FROM (TABLE jobs_{shard} FOR UPDATE SKIP LOCKED) j");
+    // A merge must see the first row of each shard.
+    each([("", 5), ("ORDER BY id", 7)], |(order, expected)| {
+        shards.local.run(&format!("ROLLBACK; BEGIN; TABLE jobs {order} LIMIT 5 FOR UPDATE"));
+        shards.local.run("SELECT count(*) FROM jobs");
+        assert_eq!(
+            300 - (0..3).map(|shard| shards.remote.int(&free(shard))).sum::<i64>(),
+            *expected
+        );
+    });
+}

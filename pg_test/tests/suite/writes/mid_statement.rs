@@ -230,3 +230,12 @@ fn a_value_from_a_write_does_not_delay_a_scan() {
         },
     );
 }
+
+#[test]
+fn a_subquery_in_returning_sees_the_old_rows() {
+    let twin = Twin::new("CREATE TABLE t AS SELECT n, 0 AS v FROM generate_series(1, 5) n");
+    twin.writes_alike(
+        "t",
+        "UPDATE t SET v = 1 RETURNING v, (SELECT v FROM t old WHERE old.n = t.n)",
+    );
+}

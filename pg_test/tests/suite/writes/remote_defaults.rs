@@ -52,3 +52,64 @@ fn the_option_applies_to_its_column_alone() {
     );
     assert_eq!(local.value("INSERT INTO tickets (subject) VALUES ('x') RETURNING *"), "1|NULL|x");
 }
+
+#[test]
+fn an_upsert_can_set_a_column_to_its_default() {
+    let twin = tickets();
+    twin.remote.run("CREATE UNIQUE INDEX ON tickets (subject)");
+    twin.plain.run("CREATE UNIQUE INDEX ON tickets (subject)");
+    twin.both("INSERT INTO tickets (state, subject) VALUES ('shut', 'x')");
+    for rows in ["VALUES ('x')", "SELECT subject FROM tickets"] {
+        for value in ["DEFAULT", "NULL"] {
+            twin.agrees(&format!(
+                "INSERT INTO tickets (subject) {rows}
+                 ON CONFLICT (subject) DO UPDATE SET state = {value} RETURNING state"
+            ));
+        }
+    }
+}
+
+#[test]
+fn the_default_of_a_view_or_a_parent_comes_first() {
+    let twin = Twin::new("CREATE TABLE leaf (id int DEFAULT 1, state text DEFAULT 'leaf', n int)");
+    twin.local.run(
+        "ALTER FOREIGN TABLE leaf ALTER id OPTIONS (remote_default 'true'),
+                                  ALTER state OPTIONS (remote_default 'true')",
+    );
+    twin.both(
+        "CREATE VIEW front AS TABLE leaf;
+         ALTER VIEW front ALTER state SET DEFAULT 'view';
+         INSERT INTO front (id) VALUES (160);
+         CREATE TABLE parent (id int DEFAULT 150, state text DEFAULT 'parent', n int)
+             PARTITION BY RANGE (id);
+         ALTER TABLE parent ATTACH PARTITION leaf FOR VALUES FROM (100) TO (200);
+         INSERT INTO parent (n) VALUES (1);
+         INSERT INTO parent VALUES (DEFAULT, DEFAULT, 2), (101, 'given', 3)",
+    );
+    for session in [&twin.plain, &twin.local] {
+        session.copy_in("COPY parent (n) FROM STDIN", b"4\n").unwrap();
+    }
+    twin.agrees("TABLE parent");
+}
+
+#[test]
+fn the_remote_never_chooses_a_partition_key() {
+    let Pair { local, remote, .. } = &Pair::new("CREATE TABLE leaf (id int DEFAULT 7, n int)");
+    local.run(
+        "ALTER FOREIGN TABLE leaf ALTER id OPTIONS (remote_default 'true');
+         CREATE TABLE parent (id int, n int) PARTITION BY LIST (id);
+         CREATE TABLE sevens PARTITION OF parent FOR VALUES IN (7);
+         ALTER TABLE parent ATTACH PARTITION leaf DEFAULT;
+         INSERT INTO parent VALUES (1, 1)",
+    );
+    each(
+        [
+            "INSERT INTO parent (n) VALUES (2)",
+            "INSERT INTO leaf (n) VALUES (2)",
+            "UPDATE leaf SET id = DEFAULT",
+        ],
+        |sql| _ = local.fails_with("0A000", sql),
+    );
+    assert_eq!(local.copy_in("COPY parent (n) FROM STDIN", b"2\n").unwrap_err().code, "0A000");
+    assert_eq!(remote.rows("TABLE leaf"), ["1|1"]);
+}

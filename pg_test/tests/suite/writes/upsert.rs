@@ -77,3 +77,59 @@ fn a_local_update_trigger_is_never_silently_skipped() {
     twin.local.error("INSERT INTO members VALUES (1) ON CONFLICT (id) DO UPDATE SET visits = 9");
     twin.agrees("TABLE members");
 }
+
+#[test]
+fn subqueries_and_changed_keys() {
+    let twin = Twin::new(MEMBERS);
+    each(
+        [
+            "VALUES (1) ON CONFLICT (id) DO UPDATE SET visits = (SELECT max(id) FROM members)",
+            "VALUES (2) ON CONFLICT (id) DO UPDATE SET visits = 2 WHERE EXISTS (TABLE members)",
+            "VALUES (3), (3) ON CONFLICT (id) DO UPDATE SET id = members.id + 100",
+        ],
+        |rest| twin.writes_alike("members", &format!("INSERT INTO members (id) {rest}")),
+    );
+}
+
+#[test]
+fn xmax_is_refused_rather_than_made_up() {
+    let Pair { local, .. } = &Pair::new(MEMBERS);
+    each(["VALUES (99)", "SELECT id FROM members"], |rows| {
+        let action = "ON CONFLICT (id) DO UPDATE SET visits = 1 RETURNING xmax = 0";
+        local.fails_with("0A000", &format!("INSERT INTO members (id) {rows} {action}"));
+    });
+}
+
+#[test]
+fn a_parents_row_security_holds() {
+    let pair = Pair::new(MEMBERS);
+    pair.local.run(
+        "CREATE TABLE everyone (LIKE members) PARTITION BY RANGE (id);
+         ALTER TABLE everyone ATTACH PARTITION members DEFAULT;
+         ALTER TABLE everyone ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY active ON everyone USING (active)",
+    );
+    let local = &pair.local;
+    local.run(&format!("SET ROLE {}", pair.role("clerk")));
+    let takeover = "INSERT INTO everyone (id, active) VALUES (1, true)
+                    ON CONFLICT (id) DO UPDATE SET active = true RETURNING email";
+    local.fails_with("0A000", takeover);
+    local.fails_with("42501", "INSERT INTO everyone (id, active) VALUES (50, false)");
+    local.fails_with("42501", "UPDATE everyone SET active = false");
+    assert_eq!(local.run("INSERT INTO everyone (id, active) VALUES (50, true)"), 1);
+    assert_eq!(local.run("UPDATE everyone SET visits = 1"), 11);
+}
+
+#[test]
+fn a_prepared_upsert_notices_a_new_local_partition() {
+    let Pair { local, .. } = &Pair::new(MEMBERS);
+    local.run(
+        "CREATE TABLE top (LIKE members) PARTITION BY RANGE (id);
+         CREATE TABLE middle PARTITION OF top DEFAULT PARTITION BY RANGE (id);
+         ALTER TABLE middle ATTACH PARTITION members FOR VALUES FROM (0) TO (100);
+         PREPARE visit AS INSERT INTO top VALUES (150) ON CONFLICT (id) DO UPDATE SET visits = 1",
+    );
+    local.fails_with("23514", "EXECUTE visit");
+    local.run("CREATE TABLE near PARTITION OF middle FOR VALUES FROM (100) TO (200)");
+    local.fails_with("42P10", "EXECUTE visit");
+}

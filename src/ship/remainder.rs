@@ -1,0 +1,74 @@
+//! Outputs of a whole query that the remote cannot compute. It sends what they are made of instead.
+
+use super::{Lowered, Lowerer, Value, require};
+use crate::pg::node::{Kind, Node, Query, SubLink};
+
+/// An output that is left for the local server to finish.
+pub struct Remainder {
+    /// Its position among the outputs.
+    pub position: usize,
+    pub expr: Node,
+    /// The columns, aggregates and subqueries in it.
+    pub parts: Vec<(Node, Value)>,
+}
+
+impl Remainder {
+    /// The expression, ready to be run on these stand-ins for its parts.
+    pub fn computed_from(&self, columns: &[Node]) -> Node {
+        let column = |node: Node| self.parts.iter().position(|(part, _)| *part == node);
+        self.expr.replacing(|node| Some(columns[column(node)?])).planned()
+    }
+}
+
+impl Lowerer<'_> {
+    pub(super) fn remainder(
+        &mut self,
+        query: Query,
+        position: usize,
+        expr: Node,
+    ) -> Lowered<Remainder> {
+        let keys: Vec<_> =
+            query.group_clause().iter().map(|key| key.entry(query.targets()).expr()).collect();
+        let parts_of = |node: Node| {
+            node.find_all(|part| needs_the_query(part) || keys.iter().any(|key| key.equals(part)))
+        };
+        require(
+            !query.hasTargetSRFs && !expr.is_volatile(),
+            "an output must be computed in its turn",
+        )?;
+        // A subquery in a branch that is not taken must not be run.
+        let has_subquery = |branch: Node| parts_of(branch).into_iter().any(Node::is::<SubLink>);
+        require(
+            !branches(expr).into_iter().any(has_subquery),
+            "a local expression decides whether a subquery is run",
+        )?;
+        let lower = |part: Node| Ok((part, self.conditionally(|lowerer| lowerer.value(part))?));
+        let parts = parts_of(expr).into_iter().map(lower).collect::<Lowered<_>>()?;
+        Ok(Remainder { position, expr, parts })
+    }
+}
+
+fn needs_the_query(node: Node) -> bool {
+    matches!(
+        node.kind(),
+        Kind::Var(_)
+            | Kind::Aggref(_)
+            | Kind::WindowFunc(_)
+            | Kind::GroupingFunc(_)
+            | Kind::SubLink(_)
+    )
+}
+
+/// The outermost parts of it that may go unevaluated.
+fn branches(node: Node) -> Vec<Node> {
+    let chooses = |part: Node| {
+        matches!(part.kind(), Kind::CaseExpr(_) | Kind::BoolExpr(_) | Kind::CoalesceExpr(_))
+    };
+    let within = |choice: Node| match choice.kind() {
+        Kind::CoalesceExpr(choice) => {
+            [branches(choice.args().at(0)), choice.args().iter().skip(1).collect()].concat()
+        }
+        _ => vec![choice],
+    };
+    node.find_all(chooses).into_iter().flat_map(within).collect()
+}
