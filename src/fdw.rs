@@ -203,7 +203,7 @@ callbacks! {
     }
 
     fn recheck(state: *mut sys::ForeignScanState as ForeignScanState, slot: *mut sys::TupleTableSlot as Slot) -> bool {
-        Ok(exec::scan::recheck(state, slot))
+        Ok(exec::recheck::recheck(state, slot))
     }
 
     fn end_scan(state: *mut sys::ForeignScanState as ForeignScanState) {

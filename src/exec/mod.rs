@@ -13,6 +13,7 @@ mod keys;
 pub mod lookup;
 mod node;
 mod reader;
+pub mod recheck;
 mod recording;
 pub mod scan;
 mod upsert;

@@ -67,6 +67,7 @@ impl RemoteNode {
             params: self.inputs.evaluate(),
             binary: self.plan.statement.binary,
             needs_local_zone: self.plan.statement.needs_local_zone,
+            locks_rows: self.plan.locks_rows,
             owner: self.owner,
             statement: self.statement(),
             meter: Some(self.meter.clone()),

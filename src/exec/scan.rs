@@ -11,6 +11,7 @@ use super::{
     fetch::{Fetcher, Pace},
     keys::Keys,
     node::{Launch, RemoteNode},
+    recheck,
     recording::Recording,
 };
 use crate::{
@@ -50,6 +51,9 @@ struct Progress {
 impl Scan {
     pub fn begin(state: ForeignScanState) -> Result<()> {
         let (mut node, estate) = (RemoteNode::new(state), state.plan_state().estate());
+        if estate.is_rechecking() {
+            recheck::require_readable_copy(state)?;
+        }
         order::send_writes_of_others(node.mapping.id, node.statement())?;
         let reader = Reader::new(
             std::mem::take(&mut node.plan.columns),
@@ -315,16 +319,4 @@ impl order::Laggard for Scan {
     fn outlives(&self, level: Subtransaction) -> bool {
         self.keys.is_none() && self.node.owner < level
     }
-}
-
-/// Makes a remote join's row again from its tables' rows, after a local row has been found updated.
-/// A single table's conditions are rechecked by the executor itself.
-pub fn recheck(state: ForeignScanState, slot: Slot) -> bool {
-    state.scan().table_index() != 0
-        || state
-            .plan_state()
-            .outer()
-            .and_then(|join| join.next_row())
-            .inspect(|row| slot.copy_from(*row))
-            .is_some()
 }

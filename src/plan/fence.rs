@@ -6,7 +6,10 @@
 use super::survey;
 use crate::{
     options::settings::WHOLE_QUERIES,
-    pg::node::{CTEMaterialize, Query, RteKind, SetOperationKind},
+    pg::{
+        catalog,
+        node::{CTEMaterialize, Node, OpExpr, Query, RteKind, SetOperationKind},
+    },
     ship::Lowerer,
 };
 
@@ -22,6 +25,7 @@ pub fn is_needed(outer: Query, subquery: Query) -> bool {
         && !subquery.takes_no_conditions()
         && is_beyond_the_planners_steps(subquery)
         && is_source_of(outer, subquery)
+        && !subquery.targets().iter().any(|entry| needs_its_guard(entry.expr()))
         && can_be_sent(subquery)
 }
 
@@ -44,6 +48,16 @@ fn is_source_of(outer: Query, subquery: Query) -> bool {
     let in_from = in_from.filter(|entry| !entry.security_barrier).map(|entry| entry.subquery());
     let in_with = outer.common_tables().iter().map(|table| table.query());
     outer.set_operations().is_none() && in_from.chain(in_with).any(|source| source == subquery)
+}
+
+/// Whether it fails on some values. A condition that keeps those out might stay behind the fence.
+fn needs_its_guard(output: Node) -> bool {
+    let divides = |call: OpExpr| {
+        ["/", "%"].contains(&catalog::operator_name(call.opno).0.as_str())
+            && call.args().get(1).is_some_and(|divisor| !divisor.columns().is_empty())
+    };
+    output.parses_text()
+        || !output.find_all(|part| part.cast::<OpExpr>().is_some_and(divides)).is_empty()
 }
 
 fn can_be_sent(query: Query) -> bool {

@@ -9,7 +9,7 @@ use crate::{
     codec,
     pg::{
         List, Oid, catalog,
-        node::{self, Const, Node, OpExpr, Var},
+        node::{self, Const, Kind, Node, OpExpr, Var},
         planner::Rel,
         relation, types,
     },
@@ -36,8 +36,20 @@ fn bounds_on_values(partition: Rel) -> Vec<Node> {
     let bounds = relation::open(scan.tables[0].foreign.id).partition_bounds().iter();
     bounds
         .filter(|bound| bound.columns().into_iter().all(|column| value_of(column).is_some()))
+        .filter(|bound| !has_computed_key(*bound))
         .map(|bound| bound.replacing(value_of))
         .collect()
+}
+
+/// A key that is an expression could fail on a value that no row has.
+fn has_computed_key(bound: Node) -> bool {
+    let is_computed = |part: Node| {
+        !matches!(part.kind(), Kind::List)
+            && part.type_id() != types::BOOL
+            && part.computes()
+            && !part.columns().is_empty()
+    };
+    !bound.find_all(is_computed).is_empty()
 }
 
 /// The column that `clause` equates with a value, and that value as the column's type.
@@ -56,7 +68,7 @@ fn equated(clause: Node) -> Option<(i16, Node)> {
     })
 }
 
-/// Bounds can be on any expression of a column, which might tell 1.0 from 1.00.
+/// Only then is the outcome the same whichever operator class the bounds use.
 fn are_identical_if_equal(one: Oid, other: Oid) -> bool {
     let exact = [types::TEXT, types::UUID, types::DATE, types::TIMESTAMP, types::TIMESTAMPTZ];
     codec::is_integer(one) && codec::is_integer(other) || one == other && exact.contains(&one)

@@ -12,7 +12,7 @@ use crate::{
     pg::{
         Result,
         node::{JoinType, Node},
-        planner::{Costs, Join, Root, clamp_rows},
+        planner::{Costs, Join, RestrictInfo, Root, clamp_rows},
     },
     query::Query,
     ship::{JoinKind, Lowered, Relation, require},
@@ -110,6 +110,12 @@ fn lower(
     inner: &Candidate,
 ) -> Lowered<(Relation, Vec<Node>, Vec<String>)> {
     require(outer.local.is_empty() && inner.local.is_empty(), "a table is filtered locally first")?;
+    // The remote might try it before a policy, and its error could show a row that the policy hides.
+    let is_secure = |each: RestrictInfo| each.security_level == 0 || each.leakproof;
+    require(
+        join.extra.restrictions().iter().all(is_secure),
+        "it must wait for a security condition",
+    )?;
     let joined = |on: &[Node]| {
         let needed = join.rel.target().exprs().iter().collect();
         Relation::join(

@@ -116,7 +116,7 @@ pub fn add_paths(root: Root, join: Join, methods: &'static CustomMethods) {
         after,
     };
     let children = [outer].into_iter().chain(scans).collect();
-    join.rel.add_path(CustomPath::build(join.rel, estimate, children, Rc::new(lookup), methods));
+    join.rel.add_path(CustomPath::build(&join, estimate, children, Rc::new(lookup), methods));
 }
 
 fn is_possible(root: Root, join: &Join, leaves: &[Rc<Candidate>]) -> bool {
@@ -171,10 +171,9 @@ fn column_of(leaf: &Candidate, key: &Key) -> Option<Node> {
             .exprs()
             .get(key.inner_columns.iter().position(|each| each.equals(column))?)
     };
-    // The key would be computed for rows that the leaf's conditions are there to keep from it.
-    let is_filtered = !leaf.local.is_empty() || !leaf.relation.conditions.is_empty();
-    let is_early =
-        key.inner.computes() && !leaf.local.is_empty() || is_filtered && key.inner.parses_text();
+    // The remote may compute the key first, and fail on a row that a condition or a policy removes.
+    let is_filtered = !leaf.rel.restrictions().is_empty() || matches!(leaf.shape, Shape::Join);
+    let is_early = is_filtered && key.inner.computes() && key.inner.is_leaky();
     let has_all = key.inner.columns().into_iter().all(|column| own(column).is_some());
     (has_all && !is_early).then(|| key.inner.replacing(own))
 }

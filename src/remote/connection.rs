@@ -131,7 +131,11 @@ impl Connection {
         if request.stands_alone {
             return self.push(request, Role::Work);
         }
-        self.submit_within(current_subtransaction(), request)
+        let current = current_subtransaction();
+        self.submit_within(
+            if request.locks_rows { request.owner.min(current) } else { current },
+            request,
+        )
     }
 
     fn begin_implicitly(&self, request: &Request) -> bool {

@@ -33,6 +33,8 @@ pub struct Request {
     pub stands_alone: bool,
     /// It has no result and no untyped parameter, so no change on the remote can outdate its parse.
     pub may_be_kept: bool,
+    /// It locks rows that its owner may hold back until after a rollback to some later savepoint.
+    pub locks_rows: bool,
     /// The SQL that an error should name, if that is not `sql`.
     pub on_behalf_of: Option<Rc<str>>,
     /// The reply is still wanted after a rollback of any later subtransaction.
@@ -53,6 +55,7 @@ impl Request {
             is_verbatim: false,
             stands_alone: false,
             may_be_kept: false,
+            locks_rows: false,
             on_behalf_of: None,
             owner: transaction::current_subtransaction(),
             statement: 0,

@@ -181,6 +181,26 @@ pub fn settings_used(function: &Function, args: &[Node]) -> Settings {
     }
 }
 
+/// Some functions are declared immutable though the session decides what a zone's abbreviation means.
+pub fn settings_for_zone(function: &Function, args: &[Node]) -> Settings {
+    let zone = match (function.name.as_str(), args) {
+        ("timezone", [zone, _]) | ("date_trunc", [_, _, zone]) => *zone,
+        _ => return Settings::None,
+    };
+    let is_abbreviation = |name: &str| {
+        name.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && !["UTC", "GMT"].iter().any(|plain| plain.eq_ignore_ascii_case(name))
+    };
+    match text_of(zone) {
+        _ if !catalog::is_builtin(function.id) || zone.type_id() == types::INTERVAL => {
+            Settings::None
+        }
+        Some(name) if !is_abbreviation(&name) => Settings::None,
+        Some(_) => Settings::Others,
+        None => Settings::TimeZone,
+    }
+}
+
 /// Whether a pattern of `to_char` is known to lack the prefix that makes it use `lc_time`.
 fn is_untranslated(pattern: Node) -> bool {
     text_of(pattern).is_some_and(|pattern| !pattern.to_ascii_uppercase().contains("TM"))

@@ -7,7 +7,7 @@ use crate::{
     codec::{self, Encoder},
     options::settings::STABLE_VALUES,
     pg::{
-        self, Oid,
+        self, List, Oid,
         catalog::{self, Class},
         memory::Memory,
         node::{Const, FuncExpr, Kind, Node, ParamKind, Step},
@@ -145,10 +145,12 @@ impl Lowerer<'_> {
 }
 
 fn may_fail(node: Node) -> bool {
-    let call_may_fail = |id| {
+    let call_may_fail = |id, args: List<Node>| {
         let function = catalog::function(id);
-        // A unit, a zone or an interval that is given as a parameter may be any nonsense.
-        let is_safe = builtin::uses_only_time_zone(&function) && !node.has_param();
+        // A unit, a zone or an interval that is not written out may be any nonsense.
+        let times = [types::DATE, types::TIMESTAMP, types::TIMESTAMPTZ];
+        let is_sane = |arg: Node| arg.is::<Const>() || times.contains(&arg.type_id());
+        let is_safe = builtin::uses_only_time_zone(&function) && args.iter().all(is_sane);
         !catalog::is_builtin(id) || !function.arguments.is_empty() && !is_safe
     };
     match node.kind() {
@@ -158,8 +160,8 @@ fn may_fail(node: Node) -> bool {
         | Kind::RelabelType(_)
         | Kind::List => false,
         Kind::FuncExpr(call) if reads_defined_setting(call) => false,
-        Kind::FuncExpr(call) => call_may_fail(call.funcid),
-        Kind::OpExpr(call) => call_may_fail(catalog::operator_function(call.opno)),
+        Kind::FuncExpr(call) => call_may_fail(call.funcid, call.args()),
+        Kind::OpExpr(call) => call_may_fail(catalog::operator_function(call.opno), call.args()),
         Kind::CoerceViaIO(cast) => !codec::is_string(cast.resulttype),
         _ => true,
     }

@@ -39,17 +39,15 @@ impl Lowerer<'_> {
         collation: Oid,
     ) -> Lowered<Arguments> {
         let (builtin, name) = (catalog::is_builtin(function.id), function.name.as_str());
-        let in_local_zone = match function.volatility {
-            Volatility::Immutable => false,
-            Volatility::Stable => match builtin::settings_used(function, args) {
-                Settings::None => false,
-                Settings::TimeZone => true,
-                Settings::Others => {
-                    return refuse(format!("function {name} depends on the local session"));
-                }
-            },
+        let settings = match function.volatility {
+            Volatility::Immutable => Settings::None,
+            Volatility::Stable => builtin::settings_used(function, args),
             Volatility::Volatile => return refuse(format!("function {name} is volatile")),
         };
+        let settings = settings.max(builtin::settings_for_zone(function, args));
+        if settings == Settings::Others {
+            return refuse(format!("function {name} depends on the local session"));
+        }
         if builtin && name == "to_char" {
             self.site.require_version(13, "to_char with today's patterns")?;
         }
@@ -73,7 +71,7 @@ impl Lowerer<'_> {
             if equality_only { Need::Equality } else { Need::Everything },
         )?;
         // The mark holds for the whole statement, so an argument can carry it for the call.
-        if let Some(first) = values.first_mut().filter(|_| in_local_zone) {
+        if let Some(first) = values.first_mut().filter(|_| settings == Settings::TimeZone) {
             first.expr = Expr::InLocalZone(first.expr.clone().into());
         }
         Ok(Arguments { values, collation })

@@ -1,7 +1,10 @@
 //! Outputs of a whole query that the remote cannot compute. It sends what they are made of instead.
 
 use super::{Lowered, Lowerer, Value, require};
-use crate::pg::node::{Kind, Node, Query, SubLink};
+use crate::pg::{
+    catalog,
+    node::{Kind, Node, Query, SubLink},
+};
 
 /// An output that is left for the local server to finish.
 pub struct Remainder {
@@ -29,9 +32,13 @@ impl Lowerer<'_> {
     ) -> Lowered<Remainder> {
         let keys: Vec<_> =
             query.group_clause().iter().map(|key| key.entry(query.targets()).expr()).collect();
-        let parts_of = |node: Node| {
-            node.find_all(|part| needs_the_query(part) || keys.iter().any(|key| key.equals(part)))
-        };
+        let is_part = |node: Node| needs_the_query(node) || keys.iter().any(|key| key.equals(node));
+        let parts_of = |node: Node| node.find_all(is_part);
+        let outermost = expr.find_all(|node| is_part(node) || !stands_anywhere(node));
+        require(
+            outermost.into_iter().all(is_part),
+            "an output has a meaning only in its own plan",
+        )?;
         require(
             !query.hasTargetSRFs && !expr.is_volatile(),
             "an output must be computed in its turn",
@@ -59,10 +66,25 @@ fn needs_the_query(node: Node) -> bool {
     )
 }
 
+/// Whether it computes its value from its operands alone.
+fn stands_anywhere(node: Node) -> bool {
+    match node.kind() {
+        Kind::Param(_) => !node.has_executor_param(),
+        Kind::PlaceHolderVar(_) | Kind::SubPlan(_) | Kind::Contextual | Kind::Other => false,
+        _ => true,
+    }
+}
+
 /// The outermost parts of it that may go unevaluated.
 fn branches(node: Node) -> Vec<Node> {
-    let chooses = |part: Node| {
-        matches!(part.kind(), Kind::CaseExpr(_) | Kind::BoolExpr(_) | Kind::CoalesceExpr(_))
+    let chooses = |part: Node| match part.kind() {
+        Kind::CaseExpr(_) | Kind::BoolExpr(_) | Kind::CoalesceExpr(_) | Kind::RowCompareExpr(_) => {
+            true
+        }
+        // It may be inlined as any of those.
+        Kind::FuncExpr(call) => !catalog::is_builtin(call.funcid),
+        Kind::OpExpr(call) => !catalog::is_builtin(call.opno),
+        _ => false,
     };
     let within = |choice: Node| match choice.kind() {
         Kind::CoalesceExpr(choice) => {

@@ -11,6 +11,7 @@ use crate::pg::{
     hooks,
     memory::{self, allocate},
     planner::{CustomMethods, CustomScan, ForeignScan},
+    relation::Relation,
 };
 
 pub type ForeignScanState = Ref<sys::ForeignScanState>;
@@ -20,6 +21,7 @@ fields! {
     ForeignScanState {
         scan = ss.ps.plan: ForeignScan,
         scan_slot = ss.ss_ScanTupleSlot: Slot,
+        relation = ss.ss_currentRelation: Option<Relation>,
         result_relation = resultRelInfo: ResultRel,
     }
     CustomScanState { scan = ss.ps.plan: CustomScan, scan_slot = ss.ss_ScanTupleSlot: Slot }

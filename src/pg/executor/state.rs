@@ -4,12 +4,12 @@ use pgrx::pg_sys::{self as sys, NodeTag::*};
 
 use super::{ForeignScanState, ModifyTableState, Slot, expression::Context};
 use crate::pg::{
-    Bits, List, Ref,
+    Bits, List, Oid, Ref,
     guard::guard,
     handle::FromC,
     memory::Memory,
-    node::{JoinType, Node, SubLinkType, SubPlan},
-    planner::Plan,
+    node::{JoinType, Node, RangeTblEntry, RteKind, SubLinkType, SubPlan},
+    planner::{Plan, PlannedStmt},
 };
 
 pub type QueryDesc = Ref<sys::QueryDesc>;
@@ -20,7 +20,13 @@ type SubPlanState = Ref<sys::SubPlanState>;
 
 fields! {
     QueryDesc { estate: EState, top = planstate: PlanState }
-    EState { memory = es_query_cxt: Memory, auxiliary = es_auxmodifytables: List<ModifyTableState> }
+    EState {
+        memory = es_query_cxt: Memory,
+        auxiliary = es_auxmodifytables: List<ModifyTableState>,
+        statement = es_plannedstmt: PlannedStmt,
+        entries = es_range_table: List<RangeTblEntry>,
+    }
+    PlannedStmt { row_marks = rowMarks: List<Ref<sys::PlanRowMark>> }
     PlanState {
         estate = state: EState,
         plan: Plan,
@@ -67,6 +73,18 @@ impl EState {
     /// Whether it only joins a row again that has been found updated. Scans then give their old rows.
     pub fn is_rechecking(self) -> bool {
         !self.es_epq_active.is_null()
+    }
+
+    /// If rows of the table at this index are kept for rechecks as rows of its parent, that parent.
+    pub fn rechecks_as_parent(self, index: u32) -> Option<Oid> {
+        let is_copied = |mark: &Ref<sys::PlanRowMark>| {
+            mark.rti == index
+                && mark.prti != index
+                && mark.markType == sys::RowMarkType::ROW_MARK_COPY
+        };
+        let mark = self.statement().row_marks().iter().find(is_copied)?;
+        let parent = self.entries().at(mark.prti as usize - 1);
+        (parent.kind() == RteKind::Relation).then_some(parent.relid)
     }
 
     pub fn is_explain_only(self) -> bool {

@@ -114,7 +114,8 @@ kinds! {
     CaseExpr T_CaseExpr, CoalesceExpr T_CoalesceExpr, MinMaxExpr T_MinMaxExpr, ArrayExpr T_ArrayExpr,
     SubscriptingRef T_SubscriptingRef, Aggref T_Aggref, WindowFunc T_WindowFunc,
     GroupingFunc T_GroupingFunc, SubLink T_SubLink, SubPlan T_SubPlan, RangeTblRef T_RangeTblRef,
-    JoinExpr T_JoinExpr,
+    JoinExpr T_JoinExpr, RowExpr T_RowExpr, FieldSelect T_FieldSelect, NamedArgExpr T_NamedArgExpr,
+    CoerceToDomain T_CoerceToDomain,
 }
 
 impl<T> Ref<T>
@@ -141,6 +142,7 @@ mod of {
         fn location(node: Node) -> i32 = exprLocation(node);
         fn is_volatile(node: Node) -> bool = contain_volatile_functions(node);
         fn has_subplan(node: Node) -> bool = contain_subplans(node);
+        fn is_leaky(node: Node) -> bool = contain_leaked_vars(node);
         fn planned(node: Node) -> Node = expression_planner(node);
         fn equals(one: Node, other: Node) -> bool = equal(one, other);
     }
@@ -163,6 +165,8 @@ impl Node {
         /// Negative if it is nowhere in the query's text.
         location -> i32,
         is_volatile -> bool,
+        /// Whether it passes a column to a function that might fail on its value.
+        is_leaky -> bool,
         has_subplan -> bool,
         /// A copy that is ready for the executor.
         planned -> Node,

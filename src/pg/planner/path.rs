@@ -4,7 +4,7 @@ use std::{any::Any, rc::Rc};
 
 use pgrx::pg_sys::{self as sys, NodeTag};
 
-use super::{PathKey, Rel, Root, Target, clamp_rows};
+use super::{Join, PathKey, Rel, Root, Target, clamp_rows};
 use crate::pg::{
     Bits, List, Ref,
     handle::{FromC, ToC},
@@ -147,27 +147,28 @@ impl CustomMethods {
 
 impl CustomPath {
     pub fn build(
-        rel: Rel,
+        join: &Join,
         estimate: Estimate,
         children: List<Path>,
         private: Rc<dyn Any>,
         methods: &'static CustomMethods,
     ) -> Path {
         #[allow(unused_mut)]
-        let mut path = estimate.path(NodeTag::T_CustomPath, NodeTag::T_CustomScan, rel);
+        let mut path = estimate.path(NodeTag::T_CustomPath, NodeTag::T_CustomScan, join.rel);
         #[cfg(feature = "pg18")]
         {
             path.disabled_nodes = children.iter().map(|child| child.disabled_nodes).sum();
         }
         let (custom_paths, custom_private) = (children.as_ptr(), private_list(private));
-        #[allow(clippy::needless_update, reason = "PostgreSQL 17 has one more field")]
         let path = sys::CustomPath {
             path,
             flags: sys::CUSTOMPATH_SUPPORT_PROJECTION,
             custom_paths,
             custom_private,
             methods: &raw const methods.path,
-            ..Default::default()
+            // The planner gates the join by those with no column. Older ones offer no such join.
+            #[cfg(any(feature = "pg17", feature = "pg18"))]
+            custom_restrictinfo: join.extra.restrictlist,
         };
         // SAFETY: it begins with a `Path`.
         unsafe { allocate(path).reinterpret() }

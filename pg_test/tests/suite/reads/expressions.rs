@@ -68,6 +68,10 @@ fn a_stable_value_in_a_branch_not_taken_raises_no_error() {
     twin.goes_whole(
         "SELECT count(*) FROM books WHERE coalesce(id, current_setting('app.floor')::int) < 5",
     );
+    twin.agrees(
+        "SELECT count(*) FROM loans
+         WHERE CASE WHEN id > 0 THEN true ELSE at > date_trunc(current_setting('app.floor'), now()) END",
+    );
     twin.goes_whole("SELECT max(current_setting('app.floor')::int + id) FROM books WHERE id < 0");
     twin.agrees(
         "SELECT (SELECT count(*) FROM books WHERE coalesce(id, 10 / column1) < 5) FROM divisors",
@@ -80,6 +84,7 @@ fn local_settings_decide() {
     each(
         [
             "TimeZone = 'Pacific/Chatham'",
+            "TimeZone = 'Asia/Kolkata'",
             "DateStyle = 'German'",
             "IntervalStyle = 'sql_standard'",
             "extra_float_digits = -12",
@@ -93,6 +98,7 @@ fn local_settings_decide() {
                 "SELECT max(extract(hour FROM at)), min(at::text) FROM loans WHERE id < 4",
                 "SELECT to_char(at, 'YYYY Mon TZ'), count(*) FROM loans GROUP BY 1",
                 "SELECT jsonb_agg(at ORDER BY id) FROM loans WHERE id < 9",
+                "SELECT max(at AT TIME ZONE 'IST'), min(date_trunc('day', at, 'IST')) FROM loans",
                 "SELECT id FROM books WHERE published::text LIKE '04.01.%'",
                 "SELECT DISTINCT (days / 7::float8)::text, (days * interval '-25 h')::text
                  FROM loans",

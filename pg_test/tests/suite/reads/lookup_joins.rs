@@ -133,4 +133,17 @@ fn a_condition_with_no_column_holds() {
             twin.agrees(&format!("SELECT book_id, pages FROM wishes {join} {condition}"));
         }
     });
+    twin.agrees(
+        "SELECT (SELECT count(*) FROM wishes JOIN books b ON b.id = book_id
+                 WHERE g <> 0 AND pages < 900 / g)
+         FROM generate_series(0, 1) g",
+    );
+}
+
+#[test]
+fn a_key_is_not_computed_for_rows_that_are_filtered_out() {
+    library_with_wishes().agrees(
+        "SELECT b.id FROM wishes w JOIN books b ON 900 / (b.id - 1) = w.book_id
+         WHERE abs(b.id - 1) * 2 + 1 > 1",
+    );
 }

@@ -4,6 +4,14 @@ use pg_test::{Session, wait_until};
 
 use crate::support::*;
 
+fn start_blocked(observer: &Session, session: Session, sql: &str) -> Running {
+    let blocked =
+        format!("SELECT pg_blocking_pids({}) <> '{{}}'", session.int("SELECT pg_backend_pid()"));
+    let running = Running::start(session, sql);
+    wait_until("the statement waits", || running.is_done() || observer.value(&blocked) == "t");
+    running
+}
+
 /// Runs `sql`, which has to wait for `change` to commit, and then returns its rows and the orders.
 fn contended(twin: &Twin, schema: &str, change: &str, sql: &str) -> Vec<String> {
     let [rival, session]: [Session; 2] = [(); 2].map(|()| twin.local.connect());
@@ -12,10 +20,7 @@ fn contended(twin: &Twin, schema: &str, change: &str, sql: &str) -> Vec<String> 
     }
     rival.run("TRUNCATE orders; INSERT INTO orders VALUES (1, 1, 0), (2, 2, 0); ANALYZE orders");
     rival.run(&format!("BEGIN; {change}"));
-    let blocked =
-        format!("SELECT pg_blocking_pids({}) <> '{{}}'", session.int("SELECT pg_backend_pid()"));
-    let running = Running::start(session, sql);
-    wait_until("the statement waits", || running.is_done() || twin.local.value(&blocked) == "t");
+    let running = start_blocked(&twin.local, session, sql);
     rival.run("COMMIT");
     let mut rows = running.rows();
     rows.sort();
@@ -55,4 +60,21 @@ fn the_new_row_version_is_rechecked() {
             assert_eq!(contended(&twin, "public", change, sql), expected, "after {change}");
         }
     });
+}
+
+#[test]
+fn a_partition_in_another_column_order_is_an_error_and_no_crash() {
+    let Pair { local, .. } = &Pair::new("CREATE TABLE leaf AS SELECT 'word' AS name, 1 AS id");
+    local.run(
+        "CREATE TABLE parent (id int, name text) PARTITION BY RANGE (id);
+         ALTER TABLE parent ATTACH PARTITION leaf DEFAULT;
+         CREATE TABLE notes AS SELECT 1 AS id, '' AS note",
+    );
+    let (rival, sql) =
+        (local.connect(), "UPDATE notes n SET note = name FROM parent p WHERE p.id = n.id");
+    rival.run("BEGIN; UPDATE notes SET note = 'rival'");
+    let running = start_blocked(local, local.connect(), sql);
+    rival.run("COMMIT");
+    assert_eq!(running.finish().1.unwrap_err().code, "40001");
+    assert_eq!(local.run(sql), 1);
 }

@@ -239,3 +239,28 @@ fn a_modest_load_waits_for_no_shard_by_itself() {
     shards
         .costs_at_most(5, "BEGIN; INSERT INTO numbers SELECT generate_series(1, 12000); ROLLBACK");
 }
+
+#[test]
+fn a_key_expression_is_not_tried_on_a_parameter() {
+    let Pair { local, .. } =
+        &Pair::new("CREATE TABLE low (code text); CREATE TABLE high (code text)");
+    local.run(
+        "CREATE TABLE codes (code text) PARTITION BY RANGE ((code::int));
+         ALTER TABLE codes ATTACH PARTITION low FOR VALUES FROM (0) TO (10);
+         ALTER TABLE codes ATTACH PARTITION high FOR VALUES FROM (10) TO (20)",
+    );
+    assert_eq!(local.int("SELECT count(*) FROM codes WHERE code = opaque('x'::text)"), 0);
+}
+
+#[test]
+fn no_leaky_join_condition_meets_a_hidden_row() {
+    let shards = sensors();
+    let role = shards.unmapped_role("analyst");
+    shards.local.run(&format!(
+        "ALTER TABLE readings ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY late ON readings USING (tick > 100);
+         SET ROLE {role}"
+    ));
+    let join = "SELECT FROM sensors JOIN readings ON sensor = id AND 9 / (tick - site) = 1";
+    assert_lacks(&remote_sql(&shards.local.plan(join)), "/");
+}

@@ -107,6 +107,9 @@ fn a_subquery_that_stays_local_still_takes_conditions() {
         ],
         |sql| twin.moves_little(sql),
     );
+    twin.agrees(
+        "SELECT * FROM (SELECT DISTINCT reader, 9 / reader FROM loans) d WHERE opaque(reader) = 3",
+    );
 }
 
 #[test]
@@ -116,7 +119,7 @@ fn an_output_that_cannot_be_sent_keeps_only_itself_local() {
         [
             "SELECT opaque(name), (SELECT count(*) FROM books WHERE author_id = a.id)
              FROM authors a WHERE id < 40",
-            "SELECT row_to_json(a), opaque(id + coalesce((SELECT max(id) FROM books WHERE author_id = a.id), 0))
+            "SELECT row_to_json(a), opaque(id) + coalesce((SELECT max(id) FROM books WHERE author_id = a.id), 0)
              FROM authors a WHERE id < 40",
             "SELECT at::text, opaque(count(*) OVER ()), opaque(1) FROM loans ORDER BY id LIMIT 5",
             "SELECT opaque(reader % 2) || ':' || opaque(sum(days)) FROM loans GROUP BY ROLLUP (reader % 2)",
@@ -129,4 +132,10 @@ fn an_output_that_cannot_be_sent_keeps_only_itself_local() {
         },
     );
     twin.agrees("SELECT CASE WHEN opaque(id) < 0 THEN (SELECT id FROM books) END FROM authors");
+    twin.agrees("SELECT (opaque(id), 1) < (999, (SELECT id FROM books)) FROM authors");
+    twin.agrees(
+        "SELECT g, l.* FROM generate_series(0, 1) g
+         LEFT JOIN (SELECT n, 1 AS one FROM opaque(0) n) s ON s.n = g,
+         LATERAL (SELECT s.one, b.id FROM books b JOIN authors USING (id) ORDER BY 2 LIMIT 1) l",
+    );
 }

@@ -86,7 +86,18 @@ fn a_cursor_returns_no_row_whose_lock_was_rolled_back() {
         pair.local.rows("SAVEPOINT s; FETCH 1 c; ROLLBACK TO s; FETCH 1 c").last().unwrap(),
         "2"
     );
-    assert_eq!(locked(&pair, "UPDATE"), ["2"]);
+    assert_eq!(locked(&pair, "UPDATE"), ["1", "2"]);
+
+    // The remote is already inside the savepoint.
+    pair.local.run("SAVEPOINT s; SELECT count(*) FROM jobs; FETCH 1 c; ROLLBACK TO s; FETCH 1 c");
+    assert_eq!(locked(&pair, "UPDATE"), ["1", "2", "4"]);
+
+    pair.local.run(
+        "ROLLBACK; BEGIN;
+         DECLARE c CURSOR FOR SELECT FROM jobs WHERE id > 1998 ORDER BY opaque(id) FOR UPDATE;
+         SAVEPOINT s; FETCH 1 c; ROLLBACK TO s; FETCH 1 c",
+    );
+    assert_eq!(locked(&pair, "UPDATE"), ["1999", "2000"]);
 }
 
 #[test]
