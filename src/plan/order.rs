@@ -14,11 +14,14 @@ use crate::{
     pg::{
         List,
         node::{Const, LimitOption, Node},
-        planner::{Path, PathKey, Root},
+        planner::{Path, PathKey, Root, clamp_rows},
     },
     query::{Expr, SortKey},
     ship::{Lowered, refuse},
 };
+
+/// What the planner itself supposes of a LIMIT that is a parameter.
+const UNKNOWN_LIMIT_FRACTION: f64 = 0.1;
 
 /// `recheck` is the local join that stands in for a remote one when a locked row has changed.
 pub fn add_sorted_paths(root: Root, candidate: &Rc<Candidate>, recheck: Option<Path>) {
@@ -34,17 +37,9 @@ pub fn add_sorted_paths(root: Root, candidate: &Rc<Candidate>, recheck: Option<P
         );
     };
     let limit = shard_limit(root, candidate).filter(|_| recheck.is_none());
-    let limited =
-        |choice: Choice, limit: i64| Choice { limit: Some(Expr::Integer(limit)), ..choice };
-    if let (Some(limit), true) = (limit, root.query().sort_clause().is_empty()) {
-        let rows = candidate.rows.min(limit as f64);
-        add(
-            List::NIL,
-            limited(Choice::plain(candidate), limit),
-            candidate.work.part(rows / candidate.rows),
-            rows,
-            rows,
-        );
+    if let Some((limit, rows)) = limit.clone().filter(|_| root.query().sort_clause().is_empty()) {
+        let choice = Choice { limit: Some(limit), ..Choice::plain(candidate) };
+        add(List::NIL, choice, candidate.work.part(rows / candidate.rows), rows, rows);
     }
     if !SORTS.get() || recheck.is_some() && !candidate.local.is_empty() {
         return;
@@ -74,16 +69,10 @@ pub fn add_sorted_paths(root: Root, candidate: &Rc<Candidate>, recheck: Option<P
             }
         };
         let choice = Choice { order_by, ..Choice::plain(candidate) };
-        match limit.filter(|_| is_wanted && root.sort_pathkeys().is_same(wanted)) {
-            Some(limit) => {
-                let rows = candidate.rows.min(limit as f64);
-                add(
-                    pathkeys,
-                    limited(choice, limit),
-                    sorted_work(candidate, first, rows),
-                    rows,
-                    rows,
-                );
+        match limit.clone().filter(|_| is_wanted && root.sort_pathkeys().is_same(wanted)) {
+            Some((limit, rows)) => {
+                let choice = Choice { limit: Some(limit), ..choice };
+                add(pathkeys, choice, sorted_work(candidate, first, rows), rows, rows);
             }
             None => add(
                 pathkeys,
@@ -124,9 +113,10 @@ fn lower(
         let class = pathkey.class();
         let mut key: Option<Lowered<_>> =
             class.ec_has_volatile.then(|| refuse("a key is volatile"));
-        for member in
-            class.members_within(candidate.rel).into_iter().filter(|_| !class.ec_has_volatile)
-        {
+        let mut members = class.members_within(candidate.rel);
+        // A member of a set operation wishes for the order of its outputs, aggregates included.
+        members.retain(|member| !class.ec_has_volatile && member.expr().aggregates().is_empty());
+        for member in members {
             let operator = pathkey.operator(member.em_datatype);
             let lowered = lowerer.sort_key(
                 member.expr(),
@@ -144,19 +134,41 @@ fn lower(
     Ok((keys.into_iter().map(|(key, _)| key).collect(), first))
 }
 
-/// How many rows the query can take from a partition, if nothing between them drops any.
-fn shard_limit(root: Root, candidate: &Candidate) -> Option<i64> {
+/// How many rows the query can take from a partition, if nothing between them drops or merges any,
+/// and an estimate of how many that will be.
+fn shard_limit(root: Root, candidate: &Candidate) -> Option<(Expr, f64)> {
     let query = root.query();
+    let limit = query.limit()?;
+    let is_regrouped = query.hasAggs
+        || query.hasWindowFuncs
+        || query.hasTargetSRFs
+        || root.hasHavingQual
+        || !(query.group_clause().is_empty()
+            && query.grouping_sets().is_empty()
+            && query.distinct_clause().is_empty());
     let applies = LIMITS.get()
-        && root.limit_tuples > 0.0
+        && !is_regrouped
         && candidate.local.is_empty()
         && !candidate.locks_sparingly()
         && query.limitOption != LimitOption::LIMIT_OPTION_WITH_TIES
         && root.is_member_of_whole_query(candidate.rel);
-    // `limit_tuples` itself may be an estimate.
-    let count = |node: Node| {
-        node.cast::<Const>()?.value().map(|count| count.value() as i64).filter(|count| *count >= 0)
-    };
-    let offset = query.offset().map_or(Some(0), count);
-    applies.then(|| count(query.limit()?)?.checked_add(offset?)).flatten()
+    applies.then_some(())?;
+    if limit.is::<Const>() && query.offset().is_none_or(Node::is::<Const>) {
+        let count = |node: Node| {
+            node.cast::<Const>()?
+                .value()
+                .map(|count| count.value() as i64)
+                .filter(|count| *count >= 0)
+        };
+        let total = count(limit)?.checked_add(query.offset().map_or(Some(0), count)?)?;
+        return Some((Expr::Integer(total), candidate.rows.min(total.max(1) as f64)));
+    }
+    let mut lowerer = candidate.relation.lowerer();
+    let mut total = lowerer.expr(limit).ok()?;
+    if let Some(offset) = query.offset() {
+        // LEAST keeps the sum in range. NULL in either part makes it no limit.
+        let sum = total.cast("numeric").infix("+", lowerer.expr(offset).ok()?);
+        total = Expr::call("LEAST", vec![sum, Expr::Integer(i64::MAX)]);
+    }
+    Some((total, clamp_rows(candidate.rows * UNKNOWN_LIMIT_FRACTION)))
 }

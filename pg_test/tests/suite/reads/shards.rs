@@ -264,3 +264,22 @@ fn no_leaky_join_condition_meets_a_hidden_row() {
     let join = "SELECT FROM sensors JOIN readings ON sensor = id AND 9 / (tick - site) = 1";
     assert_lacks(&remote_sql(&shards.local.plan(join)), "/");
 }
+
+#[test]
+fn a_limit_that_is_a_parameter_reaches_the_shards() {
+    let shards = sensors();
+    shards.both(
+        "SET plan_cache_mode = force_generic_plan;
+         PREPARE page (int8, int8) AS
+             SELECT tick FROM readings ORDER BY exact DESC LIMIT $1 OFFSET $2",
+    );
+    for bounds in ["3, 2", "0, 0", "NULL, 2990", "3, NULL", "9223372036854775807, 2999"] {
+        shards.agrees(&format!("EXECUTE page ({bounds})"));
+    }
+    shards.fails_alike("EXECUTE page (-1, 5)");
+    assert_eq!(properties(&shards.local.analyze("EXECUTE page (3, 2)"), "Remote Rows"), ["5"; 4]);
+    shards.agrees(
+        "SELECT (SELECT sum(tick) FROM (SELECT tick FROM readings ORDER BY 1 LIMIT g) r)
+         FROM generate_series(0, 3) g",
+    );
+}

@@ -139,3 +139,8 @@ fn an_output_that_cannot_be_sent_keeps_only_itself_local() {
          LATERAL (SELECT s.one, b.id FROM books b JOIN authors USING (id) ORDER BY 2 LIMIT 1) l",
     );
 }
+
+#[test]
+fn a_set_operation_does_not_sort_a_scan_by_its_aggregate() {
+    library().agrees("SELECT max(days) FROM loans WHERE opaque(id) < 9 EXCEPT SELECT 7");
+}
