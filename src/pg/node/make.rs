@@ -36,6 +36,7 @@ impl TargetEntry {
     }
 }
 
+type Mutator = unsafe extern "C-unwind" fn(*mut sys::Node, *mut c_void) -> *mut sys::Node;
 type Replacer<'a> = &'a dyn Fn(Node) -> Option<Node>;
 
 impl Node {
@@ -57,13 +58,17 @@ impl Node {
                 })
             }
         }
-        let mutator = Raw(Some(mutate as unsafe extern "C-unwind" fn(_, _) -> _));
+        let mutator: Mutator = mutate;
         let context = (&raw const replace).cast_mut();
-        // SAFETY: the replacer outlives the call.
+        // SAFETY: the replacer outlives the call. Version 15 declares the mutator with no
+        // parameters, but passes the same two.
         replace(self).unwrap_or_else(|| unsafe {
             Self::from_c(cfg_select! {
-                feature = "pg15" => { call!(expression_tree_mutator(self, mutator, context)) }
-                _ => { call!(expression_tree_mutator_impl(self, mutator, context)) }
+                feature = "pg15" => {{
+                    let mutator = std::mem::transmute::<Mutator, unsafe extern "C-unwind" fn() -> *mut sys::Node>(mutator);
+                    call!(expression_tree_mutator(self, Raw(Some(mutator)), context))
+                }}
+                _ => { call!(expression_tree_mutator_impl(self, Raw(Some(mutator)), context)) }
             })
         })
     }
