@@ -35,11 +35,16 @@ fn a_wait_for_the_remote_shows_as_a_wait_event() {
     rival.run("BEGIN; LOCK rows");
     let blocked = Running::start(pair.local.connect(), "TABLE rows");
     pair.wait_for_remote_lock();
-    let event = pair.local.value(
-        "SELECT wait_event FROM pg_stat_activity
-         WHERE datname = current_database() AND wait_event_type = 'Extension'
-             AND query = 'TABLE rows'",
-    );
+    let mut events = Vec::new();
+    pg_test::wait_until("the local backend waits too", || {
+        events = pair.local.rows(
+            "SELECT wait_event FROM pg_stat_activity
+             WHERE datname = current_database() AND wait_event_type = 'Extension'
+                 AND query = 'TABLE rows'",
+        );
+        !events.is_empty()
+    });
+    let event = &events[0];
     // Extensions can name their wait events from 17 on.
     assert_eq!(event != "Extension", pair.local.major() >= 17, "{event}");
     rival.run("COMMIT");
