@@ -7,8 +7,10 @@
 //! | --- | --- |
 //! | `PG_CONFIG` | The local server's installation, which holds the extension |
 //! | `REMOTE_PG_CONFIG` | The remotes' installation; by default the same |
+//! | `CITUS_PG_CONFIG` | An installation that has Citus |
 //! | `PG_TEST_WRAPPER` | The wrapper under test; `postgres_fdw` checks the tests themselves |
 
+mod citus;
 mod cluster;
 mod database;
 mod installation;
@@ -21,6 +23,7 @@ mod session;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use citus::{Citus, CitusWorkers};
 pub use cluster::{Cluster, SUPERUSER};
 pub use database::{Database, Link};
 pub use installation::{Installation, run};
