@@ -60,6 +60,7 @@ enum Trigger {
 #[derive(Default)]
 struct State {
     one_way_delay: Duration,
+    bytes_a_second: Option<u32>,
     requests_stalled: bool,
     replies_stalled: bool,
     trap: Option<(Trigger, Fault)>,
@@ -127,6 +128,11 @@ impl Proxy {
     /// Adds this much to each round trip, without limiting the bandwidth.
     pub fn delay(&self, round_trip: Duration) {
         self.shared.lock().one_way_delay = round_trip / 2;
+    }
+
+    /// Limits the bandwidth of each connection by itself, in each direction.
+    pub fn cap(&self, bytes_a_second: u32) {
+        self.shared.lock().bytes_a_second = Some(bytes_a_second);
     }
 
     /// Watches the traffic while `work` runs.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memchr::memmem;
 
@@ -25,6 +25,25 @@ struct Packet {
     depth: u64,
     /// A fault, and the offset of the message that set it off.
     fault: Option<(usize, Fault)>,
+}
+
+/// One direction of a connection, which sends a packet at a time.
+struct Line {
+    busy_until: Instant,
+}
+
+impl Line {
+    fn idle() -> Self {
+        Self { busy_until: Instant::now() }
+    }
+
+    /// Sends that many bytes behind the earlier ones, and returns when they will have arrived.
+    fn send(&mut self, state: &State, bytes: usize) -> Instant {
+        let sending = |rate| Duration::from_secs(bytes as u64) / rate;
+        self.busy_until = self.busy_until.max(Instant::now())
+            + state.bytes_a_second.map_or(Duration::ZERO, sending);
+        self.busy_until + state.one_way_delay
+    }
 }
 
 struct Relay {
@@ -78,6 +97,7 @@ impl Relay {
         let mut buffer = vec![0; PACKET_BYTES];
         let mut pending = Vec::new();
         let mut started = false;
+        let mut line = Line::idle();
         while let read @ 1.. = (&*self.client).read(&mut buffer)? {
             pending.extend_from_slice(&buffer[..read]);
             if !started && ENCRYPTION_REQUESTS.iter().any(|code| pending.get(4..) == Some(code)) {
@@ -93,7 +113,7 @@ impl Relay {
                 end += message.len();
                 started = true;
             }
-            let (due, depth) = (Instant::now() + state.one_way_delay, state.depth + 1);
+            let (due, depth) = (line.send(&state, end), state.depth + 1);
             drop(state);
 
             let bytes = pending.drain(..end).collect();
@@ -139,6 +159,7 @@ impl Relay {
 
     fn read_replies(&self, queue: SyncSender<Packet>) -> io::Result<()> {
         let mut buffer = vec![0; PACKET_BYTES];
+        let mut line = Line::idle();
         while let read @ 1.. = (&*self.server).read(&mut buffer)? {
             if self.muted.load(SeqCst) {
                 continue;
@@ -151,7 +172,7 @@ impl Relay {
                 bytes.splice(at..at + genuine.len(), forged.iter().copied());
                 (state.forgery, state.sprung) = (None, true);
             }
-            let due = Instant::now() + state.one_way_delay;
+            let due = line.send(&state, bytes.len());
             drop(state);
 
             let depth = self.depth.load(SeqCst);
