@@ -1,4 +1,4 @@
-//! A mounted table beside an imported one, and writes that are joined to local rows.
+//! A mounted table beside an imported one, writes that are joined to local rows, and lone writes.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use crate::report::{ratio, row, section, table};
 use crate::rig::{Rig, Side};
 
 const BUDGET: Duration = Duration::from_millis(2000);
+const DELAY_MS: u64 = 20;
 
 pub fn run(size: Size) {
     let (rig, changed) = (Rig::start(), size.of(20_000));
@@ -46,5 +47,42 @@ pub fn run(size: Size) {
             [&imported, &mounted, &*rig.remote].map(|it| Entry::Statement(it, sql.into()));
         let times @ [imported, mounted, _] = race(size, BUDGET, entries, writes);
         row(name, &times, &[ratio(mounted, imported)]);
+    }
+    lone_writes(size, &rig);
+}
+
+fn lone_writes(size: Size, rig: &Rig) {
+    let port = rig.port(DELAY_MS);
+    let [ordinary, transparent] =
+        ["", "transparent 'on'"].map(|options| rig.import(Side::Ours, port, options));
+    let sessions = [ordinary, transparent, rig.direct(port)];
+
+    println!(
+        "\nA write that is its whole transaction, over a {DELAY_MS} ms link, to an imported table \
+         whose server has `transparent` or no option:"
+    );
+    table(&[
+        "Statement",
+        "Ours",
+        "Ours, transparent",
+        "Remote alone",
+        "Round trips, ours",
+        "Round trips, transparent",
+    ]);
+    let (reset, effect) = reset_and_view_accounts(7);
+    let reset = [reset.as_str(), "DELETE FROM accounts WHERE aid = 0"];
+    let statements = [
+        ("Update one row", "UPDATE accounts SET abalance = abalance + 1 WHERE aid = 7"),
+        ("Insert one row", "INSERT INTO accounts VALUES (0, 1, 0, 'new')"),
+    ];
+    for (name, sql) in statements {
+        let entries = sessions.each_ref().map(|session| Entry::Statement(session, sql.into()));
+        let writes = Writes { remote: &rig.remote, reset: &reset, effect: &effect };
+        let times = race(size, BUDGET, entries, Some(writes));
+        let trips = [&sessions[0], &sessions[1]].map(|session| {
+            rig.remote.run(&reset.join(";"));
+            rig.proxy.measure(|| session.run(sql)).round_trips.to_string()
+        });
+        row(name, &times, &trips);
     }
 }
