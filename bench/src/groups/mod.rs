@@ -1,6 +1,7 @@
 //! The experiments. Each starts its own servers, and prints one section of the report.
 
 mod applications;
+mod archive;
 mod churn;
 mod data;
 mod fetch;
@@ -8,6 +9,7 @@ mod headline;
 mod partitions;
 mod shards;
 mod snapshot;
+mod split_scan;
 mod tpch;
 mod update;
 
@@ -15,14 +17,16 @@ use crate::Size;
 
 type Group = (&'static str, fn(Size));
 
-pub const GROUPS: [Group; 9] = [
+pub const GROUPS: [Group; 11] = [
     ("headline", headline::run),
     ("update", update::run),
     ("applications", applications::run),
     ("fetch", fetch::run),
+    ("split_scan", split_scan::run),
     ("tpch", tpch::run),
     ("churn", churn::run),
     ("partitions", partitions::run),
+    ("archive", archive::run),
     ("shards", shards::run),
     ("snapshot", snapshot::run),
 ];
