@@ -11,7 +11,7 @@ use crate::Size;
 use crate::report::figure;
 
 const MOST_RUNS: usize = 301;
-const QUERY_CANCELED: &str = "57014";
+pub const QUERY_CANCELED: &str = "57014";
 
 /// One way of doing the work.
 pub enum Entry<'a> {
@@ -130,6 +130,14 @@ pub fn median(values: &mut [f64]) -> f64 {
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }
 
+pub fn geometric_mean(times: impl ExactSizeIterator<Item = Time> + Clone) -> Time {
+    let logarithms: f64 = times.clone().map(|time| time.milliseconds.ln()).sum();
+    Time {
+        milliseconds: (logarithms / times.len() as f64).exp(),
+        timed_out: times.into_iter().any(|time| time.timed_out),
+    }
+}
+
 /// Runs the entries in shuffled rounds, each for about `budget` at full size.
 pub fn race<const N: usize>(
     size: Size,
@@ -137,8 +145,19 @@ pub fn race<const N: usize>(
     entries: [Entry; N],
     writes: Option<Writes>,
 ) -> [Time; N] {
+    let times = race_all(size, budget, &entries, writes);
+    std::array::from_fn(|n| times[n])
+}
+
+/// As [`race`], for entries whose number varies.
+pub fn race_all(
+    size: Size,
+    budget: Duration,
+    entries: &[Entry],
+    writes: Option<Writes>,
+) -> Vec<Time> {
     let budget = Duration::from_millis(size.of(budget.as_millis() as u32).into());
-    let mut all_runs = [(); N].map(|()| Runs::default());
+    let mut all_runs: Vec<_> = entries.iter().map(|_| Runs::default()).collect();
     let mut random = fastrand::Rng::with_seed(1);
     let mut agreed = None;
 
@@ -168,7 +187,7 @@ pub fn race<const N: usize>(
         }
         round.retain(|(_, runs)| runs.want_more(budget));
     }
-    all_runs.map(Runs::time)
+    all_runs.into_iter().map(Runs::time).collect()
 }
 
 #[cfg(test)]

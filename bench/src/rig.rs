@@ -17,7 +17,7 @@ pub const TUNING: &str = "fetch_size '10000', batch_size '1000', async_capable '
                           parallel_commit 'on'";
 
 /// Background work would land on whichever side happens to be running.
-const SETTINGS: [&str; 5] = [
+pub const SETTINGS: [&str; 5] = [
     "autovacuum = off",
     "checkpoint_timeout = '1h'",
     "max_wal_size = '4GB'",

@@ -11,13 +11,14 @@ mod shards;
 mod snapshot;
 mod split_scan;
 mod tpch;
+mod two_shards;
 mod update;
 
 use crate::Size;
 
 type Group = (&'static str, fn(Size));
 
-pub const GROUPS: [Group; 11] = [
+pub const GROUPS: [Group; 12] = [
     ("headline", headline::run),
     ("update", update::run),
     ("applications", applications::run),
@@ -28,5 +29,6 @@ pub const GROUPS: [Group; 11] = [
     ("partitions", partitions::run),
     ("archive", archive::run),
     ("shards", shards::run),
+    ("two_shards", two_shards::run),
     ("snapshot", snapshot::run),
 ];

@@ -1,18 +1,12 @@
 //! The 22 queries of TPC-H, with every table on one remote server.
 
-mod queries;
+pub mod data;
+pub mod queries;
 
-use std::fmt::Display;
 use std::time::Duration;
 
-use pg_test::Session;
-use tpchgen::generators::{
-    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator,
-    PartSuppGenerator, RegionGenerator, SupplierGenerator,
-};
-
 use crate::Size;
-use crate::race::{Entry, Time, race};
+use crate::race::{Entry, Time, geometric_mean, race};
 use crate::report::{ratio, row, section, table};
 use crate::rig::{Rig, Side};
 
@@ -20,9 +14,11 @@ const BUDGET: Duration = Duration::from_millis(300);
 const TIMEOUT_MS: u32 = 3000;
 
 pub fn run(size: Size) {
-    let scale = if size == Size::Full { 0.1 } else { 0.01 };
+    let scale = data::scale(size);
     let rig = Rig::start();
-    load(&rig.remote, scale);
+    rig.remote.run(data::TABLES);
+    data::fill(&rig.remote, scale);
+    rig.remote.run(data::INDEXES);
     rig.settle();
 
     let port = rig.port(0);
@@ -65,34 +61,6 @@ pub fn run(size: Size) {
         print(&format!("Q{number}"), times);
         results.push(times);
     }
-    print("Geometric mean", std::array::from_fn(|side| geometric_mean(&results, side)));
-}
-
-fn geometric_mean(results: &[[Time; 5]], side: usize) -> Time {
-    let logarithms: f64 = results.iter().map(|times| times[side].milliseconds.ln()).sum();
-    Time {
-        milliseconds: (logarithms / results.len() as f64).exp(),
-        timed_out: results.iter().any(|times| times[side].timed_out),
-    }
-}
-
-fn load(remote: &Session, scale: f64) {
-    remote.run(include_str!("tables.sql"));
-    copy(remote, "region", RegionGenerator::new(scale, 1, 1));
-    copy(remote, "nation", NationGenerator::new(scale, 1, 1));
-    copy(remote, "supplier", SupplierGenerator::new(scale, 1, 1));
-    copy(remote, "customer", CustomerGenerator::new(scale, 1, 1));
-    copy(remote, "part", PartGenerator::new(scale, 1, 1));
-    copy(remote, "partsupp", PartSuppGenerator::new(scale, 1, 1));
-    copy(remote, "orders", OrderGenerator::new(scale, 1, 1));
-    copy(remote, "lineitem", LineItemGenerator::new(scale, 1, 1));
-    remote.run(include_str!("indexes.sql"));
-}
-
-fn copy(remote: &Session, table: &str, rows: impl IntoIterator<Item: Display>) {
-    // The generator ends each row with a delimiter too.
-    let lines = rows.into_iter().map(|row| format!("{}\n", row.to_string().trim_end_matches('|')));
-    let data: String = lines.collect();
-    let sql = format!("COPY {table} FROM STDIN (DELIMITER '|')");
-    remote.copy_in(&sql, data.as_bytes()).expect(&sql);
+    let mean = |side: usize| geometric_mean(results.iter().map(|times| times[side]));
+    print("Geometric mean", std::array::from_fn(mean));
 }
