@@ -49,6 +49,7 @@ callbacks! {
             routine: &fdw::ROUTINE,
             custom_scans: &custom_scans::ALL,
             around_planner: |query, options, plan| plan::around_planner(query, options, plan),
+            relation_info: plan::hide_if_of_other_piece,
             join_paths: |root, join| plan::lookup::add_paths(root, join, &custom_scans::LOOKUP_JOIN),
             final_paths: |root, rel| {
                 plan::planner_hook::finish(root);
@@ -57,6 +58,7 @@ callbacks! {
             },
             statistics: plan::statistics::provide,
             before_start: |query, flags| {
+                plan::late_routing::before_start(query, flags);
                 plan::revalidate::before_start(query, flags);
                 admin::lock::catch_up()
             },

@@ -28,22 +28,23 @@ pub fn request(request: AsyncRequest) -> Result<()> {
 /// Called for each pending request whenever the Append has taken what was ready.
 pub fn make_progress(pending: AsyncRequest) -> Result<()> {
     let (scan, append) = (scan_of(pending).expect("the node is one of ours"), pending.append());
-    if let Some(connection) = scan.awaited() {
+    let awaited = scan.awaited();
+    if !awaited.is_empty() {
         let hint = &Statement::of(pending.requestee().estate()).ready_request;
-        let is_ready = |request| scan_of(request).is_some_and(|scan| scan.awaited().is_none());
+        let is_ready = |request| scan_of(request).is_some_and(|scan| scan.awaited().is_empty());
         if append.is_idle() && !append.pending_at(hint.get()).is_some_and(is_ready) {
             let waiting: Vec<_> = append.pending().filter_map(scan_of).collect();
-            let connections = wait::distinct(waiting.iter().filter_map(|scan| scan.awaited()));
+            let connections = wait::distinct(waiting.iter().flat_map(|scan| scan.awaited()));
             let started = Instant::now();
-            wait::until(&connections, || waiting.iter().any(|scan| scan.awaited().is_none()))?;
+            wait::until(&connections, || waiting.iter().any(|scan| scan.awaited().is_empty()))?;
             let ready = append.pending().find(|request| is_ready(*request));
             hint.set(ready.map_or(0, |request| request.request_index()));
             scan.node.meter.add(|counters| counters.waited += started.elapsed());
-        } else if !append.is_idle() && !connection.is_backed_up() {
-            wait::poll(&connection)?;
+        } else if !append.is_idle() {
+            awaited.iter().filter(|it| !it.is_backed_up()).try_for_each(|it| wait::poll(it))?;
         }
     }
-    if scan.awaited().is_none() {
+    if scan.awaited().is_empty() {
         pending.resume(|| request(pending))?;
     }
     Ok(())

@@ -16,9 +16,7 @@ pub fn explain_scan(state: ForeignScanState, explain: Explain) -> Result<()> {
     if !plan.inputs.is_empty() {
         explain.count("Local Inputs", plan.inputs.len() as u64);
     }
-    if state.private::<Scan>().is_some_and(|scan| scan.has_fallen_back()) {
-        explain.text("Fallback", "used");
-    }
+    state.private::<Scan>().inspect(|scan| explain_run(scan, explain));
     if !explain.verbose() {
         return Ok(());
     }
@@ -35,6 +33,16 @@ pub fn explain_scan(state: ForeignScanState, explain: Explain) -> Result<()> {
     let meter = meter.or_else(|| state.private::<WritingQuery>().map(|it| it.node.meter.clone()));
     meter.iter().for_each(|meter| explain_traffic(meter, explain));
     Ok(())
+}
+
+fn explain_run(scan: &Scan, explain: Explain) {
+    if scan.has_fallen_back() {
+        explain.text("Fallback", "used");
+    }
+    if let Some(connections) = &*scan.connections.borrow() {
+        explain.count("Scan Connections", *connections.as_ref().unwrap_or(&1) as u64);
+        connections.as_ref().err().inspect(|why| explain.text("Not Split", why));
+    }
 }
 
 pub fn explain_modify(modify: &ForeignModify, explain: Explain) -> Result<()> {

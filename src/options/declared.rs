@@ -17,6 +17,8 @@ pub enum Kind {
     Flag,
     /// An integer above zero.
     Count,
+    /// An integer from one to this.
+    CountUpTo(i32),
     /// A real number, zero or above.
     Cost,
     OneOf(&'static [&'static str]),
@@ -72,6 +74,7 @@ declare! {
     EXTENSIONS            "extensions"            15   [Server]          Names;
     FUNCTIONS             "functions"             ours [Server]          Functions;
     FETCH_SIZE            "fetch_size"            15   [Server, Table]   Count;
+    SCAN_CONNECTIONS      "scan_connections"      ours [Server]          CountUpTo(32), "1";
     BATCH_SIZE            "batch_size"            15   [Server, Table]   Count;
     ASYNC_CAPABLE         "async_capable"         15   [Server, Table]   Flag, "true";
     UPDATABLE             "updatable"             15   [Server, Table]   Flag, "true";

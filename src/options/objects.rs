@@ -20,6 +20,7 @@ pub struct Server {
     pub forwarded: SettingList,
     pub is_transparent: bool,
     pub has_global_snapshot: bool,
+    pub scan_connections: usize,
 }
 
 impl Server {
@@ -38,6 +39,7 @@ impl Server {
             let (name, is_transparent) = (server.name, options.flag(TRANSPARENT));
             Self {
                 has_global_snapshot: options.flag(GLOBAL_SNAPSHOT),
+                scan_connections: options.count(SCAN_CONNECTIONS).unwrap_or(1),
                 id,
                 name,
                 options,

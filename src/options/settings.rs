@@ -46,7 +46,7 @@ switches! {
     PARTITIONWISE c"postgres_fdw_rs.enable_partitionwise" true
         c"Joins and aggregates shard by shard, unless PostgreSQL's own settings for that are set.";
     FORCE_REWRITE c"postgres_fdw_rs.debug_force_rewrite" false
-        c"Uses inputs and routing wherever they are possible, however little they save.";
+        c"Uses inputs, routing and split scans wherever they are possible, however little they save.";
     EXPLAIN_REMOTE_PLAN c"postgres_fdw_rs.explain_remote_plan" false
         c"Makes EXPLAIN VERBOSE show the remote server's plan.";
 }

@@ -96,6 +96,9 @@ fn check_value(option: &Declared, value: &str) -> Result<()> {
         Kind::Count if pg::settings::parse_int(value).is_none_or(|count| count <= 0) => {
             "Use an integer greater than zero.".into()
         }
+        Kind::CountUpTo(most) if pg::settings::parse_int(value).is_none_or(|it| !(1..=most).contains(&it)) => {
+            format!("Use an integer from 1 to {most}.")
+        }
         Kind::Cost if pg::settings::parse_real(value).is_none_or(|cost| cost < 0.0) => {
             "Use a number that is zero or greater.".into()
         }

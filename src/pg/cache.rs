@@ -6,26 +6,32 @@ use pgrx::pg_sys::SysCacheIdentifier as Id;
 
 use super::{Backend, Datum, Oid};
 
-/// True until what was read might have changed.
-type Validity = Rc<Cell<bool>>;
+/// Holds until what was read might have changed.
+#[derive(Clone)]
+pub struct Validity(Rc<Cell<bool>>);
 
 /// By relation, and under zero for servers, mappings and schemas, on which everything depends.
 static WATCHED: Backend<BTreeMap<u32, Validity>> = Backend::new(BTreeMap::new());
 
 pub(super) fn invalidate_relation(relation: Oid) {
     if relation == Oid::INVALID {
-        WATCHED.take().values().for_each(|validity| validity.set(false));
+        WATCHED.take().values().for_each(|validity| validity.0.set(false));
     } else if let Some(validity) = WATCHED.borrow_mut().remove(&relation.into()) {
-        validity.set(false);
+        validity.0.set(false);
     }
 }
 
-fn watch(relation: Option<Oid>) -> Validity {
-    WATCHED
-        .borrow_mut()
-        .entry(relation.map_or(0, u32::from))
-        .or_insert_with(|| Rc::new(Cell::new(true)))
-        .clone()
+impl Validity {
+    /// For what is about to be read of `relation`, of servers and of mappings.
+    pub fn of(relation: Option<Oid>) -> Self {
+        let mut watched = WATCHED.borrow_mut();
+        let validity = watched.entry(relation.map_or(0, u32::from));
+        validity.or_insert_with(|| Self(Rc::new(Cell::new(true)))).clone()
+    }
+
+    pub fn holds(&self) -> bool {
+        self.0.get()
+    }
 }
 
 pub struct Cache<K, V>(Backend<BTreeMap<K, (Validity, Rc<V>)>>);
@@ -39,7 +45,7 @@ impl<K: Ord, V> Cache<K, V> {
         self.0
             .borrow()
             .get(key)
-            .filter(|(validity, _)| validity.get())
+            .filter(|(validity, _)| validity.holds())
             .map(|(_, value)| value.clone())
     }
 
@@ -47,7 +53,7 @@ impl<K: Ord, V> Cache<K, V> {
     pub fn get_or_build(&self, key: K, relation: Option<Oid>, build: impl FnOnce() -> V) -> Rc<V> {
         self.get(&key).unwrap_or_else(|| {
             // Watched first, since building can itself take in a change.
-            let validity = watch(relation);
+            let validity = Validity::of(relation);
             let value = Rc::new(build());
             self.store(key, validity, value.clone());
             value
@@ -55,13 +61,13 @@ impl<K: Ord, V> Cache<K, V> {
     }
 
     pub fn insert(&self, key: K, relation: Option<Oid>, value: V) {
-        self.store(key, watch(relation), Rc::new(value));
+        self.store(key, Validity::of(relation), Rc::new(value));
     }
 
     fn store(&self, key: K, validity: Validity, value: Rc<V>) {
         let mut entries = self.0.borrow_mut();
         if entries.insert(key, (validity, value)).is_none() && entries.len().is_multiple_of(256) {
-            entries.retain(|_, (validity, _)| validity.get());
+            entries.retain(|_, (validity, _)| validity.holds());
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Hooks {
     /// Its second argument has the cursor options, unless the plan is for one set of parameters.
     pub around_planner:
         for<'mcx> fn(Query<'mcx>, Option<c_int>, Planner<'_, 'mcx>) -> PlannedStmt<'mcx>,
+    pub relation_info: for<'mcx> fn(Root<'mcx>, Rel<'mcx>),
     pub join_paths: for<'mcx> fn(Root<'mcx>, Join<'mcx>),
     pub final_paths: for<'mcx> fn(Root<'mcx>, Rel<'mcx>),
     pub statistics: for<'mcx> fn(Root<'mcx>, StatisticsRequest<'mcx>) -> bool,
@@ -50,6 +51,7 @@ pub struct Hooks {
 struct Installed {
     ours: Hooks,
     planner: sys::planner_hook_type,
+    relation_info: sys::get_relation_info_hook_type,
     join_paths: sys::set_join_pathlist_hook_type,
     upper_paths: sys::create_upper_paths_hook_type,
     statistics: sys::get_relation_stats_hook_type,
@@ -72,6 +74,7 @@ pub fn install(ours: Hooks) {
         INSTALLED.get_or_init(|| Installed {
             ours,
             planner: (&raw mut sys::planner_hook).replace(Some(plan)),
+            relation_info: (&raw mut sys::get_relation_info_hook).replace(Some(add_relation_info)),
             join_paths: (&raw mut sys::set_join_pathlist_hook).replace(Some(add_join_paths)),
             upper_paths: (&raw mut sys::create_upper_paths_hook).replace(Some(add_upper_paths)),
             statistics: (&raw mut sys::get_relation_stats_hook).replace(Some(provide_statistics)),
@@ -116,6 +119,15 @@ crate::callbacks! {
             }
         };
         Ok((installed().ours.around_planner)(query, params.is_null().then_some(options), &next))
+    }
+
+    fn add_relation_info(root: *mut sys::PlannerInfo as Root, table: Oid, is_parent: bool, rel: *mut sys::RelOptInfo as Rel) {
+        if let Some(previous) = installed().relation_info {
+            // SAFETY: the previous hook gets the arguments that we were given.
+            unsafe { guard(|| previous(root.as_ptr(), table, is_parent, rel.as_ptr())) };
+        }
+        (installed().ours.relation_info)(root, rel);
+        Ok(())
     }
 
     fn add_join_paths(

@@ -52,12 +52,16 @@ impl<'mcx> Memory<'mcx> {
         body()
     }
 
-    /// A new context that is deleted with this one.
     pub fn scratch(self) -> Scratch<'mcx> {
+        Scratch(self.child())
+    }
+
+    /// A new context that is deleted with this one.
+    pub(super) fn child(self) -> Self {
         let (first, most) =
             (sys::ALLOCSET_DEFAULT_INITSIZE as usize, sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
         // SAFETY: the name is static, as it must be.
-        Scratch(unsafe {
+        unsafe {
             Self::from_c(call!(AllocSetContextCreateInternal(
                 self,
                 c"postgres_fdw_rs",
@@ -65,7 +69,7 @@ impl<'mcx> Memory<'mcx> {
                 first,
                 most
             )))
-        })
+        }
     }
 }
 

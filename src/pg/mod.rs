@@ -62,6 +62,7 @@ pub mod portal;
 pub mod private;
 pub mod privilege;
 pub mod progress;
+mod prune;
 pub mod relation;
 pub mod replan;
 pub mod routine;

@@ -5,7 +5,7 @@
 //! `ResetPlanCache` would not do: it has statements parsed again, which changes what their literals
 //! mean once an enum's label or the time zone has changed.
 
-use std::ffi::c_int;
+use std::{cell::RefCell, collections::BTreeMap, ffi::c_int, ptr::null_mut, rc::Rc};
 
 use pgrx::pg_sys as sys;
 
@@ -13,9 +13,10 @@ use super::{
     Backend, List, Ref,
     executor::QueryDesc,
     handle::{FromC, Null},
-    memory::{Memory, allocate},
+    memory::{self, Memory, allocate},
     node::{Node, Query, RangeTblEntry, RteKind},
     planner::{PlannedStmt, Root},
+    private::Private,
 };
 
 /// The plan cache watches this cache by hash value, and a needless invalidation of it is harmless.
@@ -100,6 +101,49 @@ impl<'mcx> PlannedStmt<'mcx> {
     }
 }
 
+impl<'mcx> PlannedStmt<'mcx> {
+    /// Its own value of this type, which lasts as long as it does. A copy of it starts with none.
+    pub fn kept<T: Private<'mcx> + Default>(self) -> Rc<T> {
+        // Several plans may share a context, and none is freed before the others.
+        let (memory, address) = (Memory::of_plan(self), self.as_ptr().addr());
+        let own = memory.private_or_default::<OwnContexts>();
+        let own = *own.0.borrow_mut().entry(address).or_insert_with(|| memory.child());
+        own.private_or_default()
+    }
+}
+
+impl<'mcx> QueryDesc<'mcx> {
+    /// Plans the query that `make` gives, if it gives one. The result lasts as long as
+    /// this query's own plan, which the plan cache will drop whenever it would have dropped the result.
+    pub fn plan_variant(
+        self,
+        cursor_options: c_int,
+        make: impl FnOnce() -> Option<Query<'mcx>>,
+    ) -> Option<PlannedStmt<'mcx>> {
+        let (statement, mut variant) = (self.statement(), None);
+        // SAFETY: the query is new, and the planner may change it. Only copies outlast the temporary context.
+        memory::temporarily(|| unsafe {
+            let Some(query) = make() else { return };
+            let text = field!(self.sourceText);
+            let planned = PlannedStmt::from_c(call!(planner(query, text, cursor_options, Null)));
+            Memory::of_plan(statement).run(|| {
+                let (own, copy) = (statement.as_ptr(), planned.copy());
+                (*own).relationOids =
+                    call!(list_concat((*own).relationOids, field!(copy.relationOids)));
+                (*own).invalItems = call!(list_concat((*own).invalItems, field!(copy.invalItems)));
+                variant = Some(copy);
+            });
+        });
+        variant
+    }
+}
+
+/// By the address of a plan.
+#[derive(Default)]
+struct OwnContexts<'mcx>(RefCell<BTreeMap<usize, Memory<'mcx>>>);
+
+crate::private_state!(OwnContexts<'_>);
+
 impl<'mcx> Memory<'mcx> {
     pub fn of_plan(statement: PlannedStmt<'mcx>) -> Self {
         // SAFETY: a node is an allocation of its own.
@@ -111,19 +155,49 @@ fields! {
     QueryDesc { statement = plannedstmt: PlannedStmt<'mcx> }
 }
 
+setters! {
+    QueryDesc { set_statement = plannedstmt: PlannedStmt<'mcx> }
+}
+
+/// Whether a plan with these cursor options may be run with any values of its parameters.
+pub fn may_be_generic(cursor_options: c_int) -> bool {
+    cursor_options & sys::CURSOR_OPT_CUSTOM_PLAN as c_int == 0
+}
+
+pub fn moves_backward(executor_flags: c_int) -> bool {
+    executor_flags & sys::EXEC_FLAG_BACKWARD as c_int != 0
+}
+
 impl<'mcx> QueryDesc<'mcx> {
     /// Gives a query that is about to start a new plan. `query` must be what its old one was made
     /// from, so that its tables are locked and its result has the same columns.
-    pub fn plan_again(self, query: Query<'mcx>, mut cursor_options: c_int, flags: c_int) {
+    pub fn plan_again(self, query: Query<'mcx>, cursor_options: c_int, flags: c_int) {
+        self.replace_plan(query, cursor_options, flags, null_mut());
+    }
+
+    /// The same, but the plan is a custom one.
+    pub fn plan_for_parameters(self, query: Query<'mcx>, cursor_options: c_int, flags: c_int) {
+        let cursor_options = cursor_options | sys::CURSOR_OPT_CUSTOM_PLAN as c_int;
+        self.replace_plan(query, cursor_options, flags, field!(self.params));
+    }
+
+    fn replace_plan(
+        self,
+        query: Query<'mcx>,
+        mut cursor_options: c_int,
+        flags: c_int,
+        params: sys::ParamListInfo,
+    ) {
         // A cursor may have been made scrollable because the old plan happened to allow it.
-        if flags & sys::EXEC_FLAG_BACKWARD as c_int != 0 {
+        if moves_backward(flags) {
             cursor_options |= sys::CURSOR_OPT_SCROLL as c_int;
         }
         // SAFETY: a descriptor is an allocation of its own, so the plan lasts as long as it does.
         // The planner is given a copy to change.
         unsafe {
-            (*self.as_ptr()).plannedstmt = Memory::owning(self)
-                .run(|| call!(planner(query.copy(), field!(self.sourceText), cursor_options, Null)))
+            (*self.as_ptr()).plannedstmt = Memory::owning(self).run(|| {
+                call!(planner(query.copy(), field!(self.sourceText), cursor_options, params))
+            })
         }
     }
 }

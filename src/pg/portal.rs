@@ -51,7 +51,9 @@ fn own_portal(query: QueryDesc) -> Option<(bool, bool)> {
     unsafe {
         let portal = sys::ActivePortal.as_ref()?;
         let plans = portal.stmts.as_ref().filter(|plans| plans.length == 1)?;
-        ((*plans.elements).ptr_value == field!(query.plannedstmt).cast())
+        // The plan may have been replaced as the query started. A function's query has a text of its own.
+        let plan = (*plans.elements).ptr_value.cast::<sys::PlannedStmt>();
+        ((*plan).utilityStmt.is_null() && portal.sourceText == field!(query.sourceText))
             .then_some((*portal.name == 0, portal.visible))
     }
 }

@@ -51,11 +51,31 @@ impl Event {
 
 struct EventSet(*mut sys::WaitEventSet, Vec<Interest>);
 
-/// Making a set takes several system calls, and most waits are for the same as the last.
-static LAST_SET: Backend<Option<EventSet>> = Backend::new(None);
+/// Making a set takes several system calls, and most waits are for the same sockets as a recent one. The
+/// latest is last.
+static RECENT_SETS: Backend<Vec<EventSet>> = Backend::new(Vec::new());
+/// Each holds a file descriptor.
+const MAX_RECENT_SETS: usize = 16;
 
 impl EventSet {
+    fn take_recent(interests: &[Interest]) -> Option<Self> {
+        let mut sets = RECENT_SETS.borrow_mut();
+        sets.iter().rposition(|set| set.1 == interests).map(|at| sets.remove(at))
+    }
+
+    fn keep(self) {
+        let mut sets = RECENT_SETS.borrow_mut();
+        if sets.len() == MAX_RECENT_SETS {
+            sets.remove(0);
+        }
+        sets.push(self);
+    }
+
     fn new(interests: &[Interest]) -> Self {
+        if acquire_descriptor() {
+            // SAFETY: it has just been acquired, and only to make room for the set's own.
+            unsafe { call!(ReleaseExternalFD()) }
+        }
         let (capacity, no_socket) = (interests.len() as i32 + 2, -1);
         // SAFETY: the set has room for the sockets, the latch and the postmaster.
         unsafe {
@@ -99,8 +119,8 @@ pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) 
     let mut occurred = vec![sys::WaitEvent::default(); interests.len() + 2];
     // The sockets of a connect come and go, and a new one may get an old one's number.
     let is_lasting = matches!(event, Event::Result);
-    let last = LAST_SET.take().filter(|set| is_lasting && set.1 == interests);
-    let set = last.unwrap_or_else(|| EventSet::new(interests));
+    let recent = is_lasting.then(|| EventSet::take_recent(interests)).flatten();
+    let set = recent.unwrap_or_else(|| EventSet::new(interests));
     // SAFETY: `occurred` has room for every event of the set.
     unsafe {
         let count = call!(WaitEventSetWait(
@@ -115,7 +135,9 @@ pub fn sockets(interests: &[Interest], deadline: Option<Instant>, event: Event) 
             call!(ResetLatch({ sys::MyLatch }));
         }
     }
-    LAST_SET.replace(is_lasting.then_some(set));
+    if is_lasting {
+        set.keep();
+    }
     occurred
         .iter()
         .filter(|event| event.events & sys::WL_LATCH_SET == 0)
@@ -226,19 +248,29 @@ pub fn peer_has_closed(socket: i32) -> bool {
     unsafe { libc::poll(&raw mut request, 1, 0) > 0 }
 }
 
+/// The recent sets give up theirs if there is no other.
+fn acquire_descriptor() -> bool {
+    // SAFETY: it only counts.
+    let acquire = || unsafe { call!(AcquireExternalFD()) };
+    acquire() || {
+        RECENT_SETS.take();
+        acquire()
+    }
+}
+
 /// One of the file descriptors that PostgreSQL rations.
 pub struct ExternalFd(());
 
 impl ExternalFd {
     pub fn reserve() -> Option<Self> {
-        // SAFETY: `drop` gives it back.
-        unsafe { call!(AcquireExternalFD()) }.then(|| Self(()))
+        acquire_descriptor().then(|| Self(()))
     }
 }
 
 impl Drop for ExternalFd {
     fn drop(&mut self) {
-        LAST_SET.take();
+        // A new socket may get the number of the one that is closed.
+        RECENT_SETS.take();
         // SAFETY: it was acquired.
         unsafe { call!(ReleaseExternalFD()) }
     }

@@ -12,19 +12,24 @@ pub struct Census {
     /// It does more than fetch rows, and not all of them are on one server.
     pub is_scattered: bool,
     pub has_shards: bool,
+    /// It is a SELECT, of a table that has both local partitions and ours.
+    pub reads_mixed_table: bool,
 }
 
 impl Census {
     pub fn of(statement: Query) -> Self {
         let levels = statement.levels();
         let (mut servers, mut tables, mut ours) = (Vec::new(), 0, 0);
-        let (mut has_shards, mut has_policy, mut hides_tables) = (false, false, false);
+        let [mut has_shards, mut is_mixed, mut has_policy, mut hides_tables] = [false; 4];
         for entry in levels.iter().flat_map(|(query, _)| query.rtable()) {
             let is_source = matches!(entry.kind(), RteKind::Relation | RteKind::Function);
             tables += usize::from(is_source && !entry.holds_no_rows());
             hides_tables |= may_hide_tables(entry);
             has_policy |= !entry.security_quals().is_empty();
-            has_shards |= entry.is_partitioned() && Shards::of(entry.relid()).some;
+            if entry.is_partitioned() {
+                let shards = Shards::of(entry.relid());
+                (has_shards, is_mixed) = (has_shards || shards.some, is_mixed || shards.is_mixed());
+            }
             if entry.is_foreign() && catalog::is_our_table(entry.relid()) {
                 ours += 1;
                 servers.push(ForeignTable::get(entry.relid()).server.id);
@@ -42,6 +47,7 @@ impl Census {
         Self {
             may_read_ours: !only_inserts && (ours > 0 || has_shards || hides_tables),
             has_shards,
+            reads_mixed_table: is_mixed && statement.commandType() == CmdType::CMD_SELECT,
             is_scattered: is_apart && !only_fetches && !only_inserts,
         }
     }

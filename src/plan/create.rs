@@ -4,7 +4,7 @@ use std::{collections::HashSet, rc::Rc};
 
 use super::{
     candidate::{self, Candidate, Choice, Output, Shape},
-    planner_hook, runtime_prune, sample, scan,
+    planner_hook, runtime_prune, sample, scan, split,
     whole::Whole,
 };
 use crate::{
@@ -150,6 +150,12 @@ fn scan_plan<'mcx>(
         query.conditions.push(filter);
         (count, RemoteSql::fetching(root.memory(), destination, unfiltered, typed.clone()).0.sql)
     });
+    let split = match &candidate.shape {
+        Shape::Scan { sent, .. } if destination.server.scan_connections > 1 => {
+            Some(split::of(root, choice, sent, &query, &typed).map_err(|refusal| refusal.0))
+        }
+        _ => None,
+    };
     let (statement, inputs) = RemoteSql::fetching(root.memory(), destination, query, typed);
     let plan = ScanPlan {
         fetch_size: candidate::fetch_size(&candidate.tables),
@@ -162,6 +168,7 @@ fn scan_plan<'mcx>(
         expected_rows,
         for_all_keys,
         row_bound,
+        split,
         awaited_partitions: candidate::awaited_partitions(&statement, &candidate.tables),
         ..ScanPlan::new(destination, statement, columns)
     };

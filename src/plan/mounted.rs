@@ -1,9 +1,10 @@
 //! Puts a mounted table's foreign partition in its place, so that it is planned as an imported one.
 
+use super::substitute::{can_be_target, have_same_layout, names_whole_row};
 use crate::{
     catalog::TableUse,
     options::mounted_partition,
-    pg::{Error, Oid, SqlState, catalog, node::*, relation},
+    pg::{Error, Oid, SqlState, catalog, node::*},
 };
 
 /// Tells whether there was any. One that cannot be replaced is planned as the partitioned table that it is.
@@ -50,21 +51,4 @@ fn refuse_only_if_remote_parent(level: Query, entry: RangeTblEntry, partition: O
             .hint("Create a view with ONLY on the remote, and mount again.")
             .raise();
     }
-}
-
-fn have_same_layout(parent: Oid, partition: Oid) -> bool {
-    let [parent, partition] = [parent, partition].map(relation::open);
-    parent.relation().descriptor().has_columns_of(partition.relation().descriptor())
-}
-
-fn names_whole_row(level: Query, index: u32) -> bool {
-    level.references().into_iter().any(|(var, levels_up)| {
-        (levels_up, var.varno() as u32, var.varattno()) == (0, index, relation::system::WHOLE_ROW)
-    })
-}
-
-/// Row triggers are cloned to a partition, but statement triggers fire for the table that is named.
-fn can_be_target(level: Query, parent: Oid, partition: Oid) -> bool {
-    let has_triggers = |table| relation::open(table).relation().has_statement_triggers();
-    level.commandType() != CmdType::CMD_MERGE && !has_triggers(parent) && !has_triggers(partition)
 }

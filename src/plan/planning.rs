@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     census::Census,
-    mounted, named_keys,
+    late_routing, mounted, named_keys,
     piece::RoutedWrite,
     planner_hook::{Purpose, plan_once},
     revalidate,
@@ -24,6 +24,11 @@ pub fn around_planner<'mcx>(
     plan: Planner<'_, 'mcx>,
 ) -> PlannedStmt<'mcx> {
     let mut census = Census::of(query);
+    if let Some(options) = cursor_options.filter(|_| census.has_shards)
+        && let Some(placeholder) = late_routing::placeholder(query, options, plan)
+    {
+        return placeholder;
+    }
     let original = (cursor_options.is_some() && census.may_read_ours).then(|| query.copy());
     let is_watched = cursor_options.is_none() || original.is_some();
     let planning = Planning { plan, is_watched, knows_parameters: cursor_options.is_none() };
@@ -60,7 +65,8 @@ impl<'mcx> Planning<'_, 'mcx> {
             return self.merge(query);
         }
         let is_write = census.is_scattered && write::is_joined_write(query);
-        let has_reads = census.is_scattered && rewrite::is_possible(query);
+        let has_reads =
+            (census.is_scattered || census.reads_mixed_table) && rewrite::is_possible(query);
         if !is_write && !has_reads {
             return again(query);
         }
@@ -74,7 +80,11 @@ impl<'mcx> Planning<'_, 'mcx> {
         {
             return self.routed(unplanned, write);
         }
-        if has_reads { rewrite::best_plan(unplanned, &survey, first, &again) } else { first }
+        if has_reads {
+            rewrite::best_plan(unplanned, &survey, first, &again, census.is_scattered)
+        } else {
+            first
+        }
     }
 
     fn merge(&self, query: Query<'mcx>) -> PlannedStmt<'mcx> {

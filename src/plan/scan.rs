@@ -172,19 +172,20 @@ fn scan_work(root: Root, rel: Rel, relation: &RemoteRel, sent: List<RestrictInfo
     let (costs, filter) = (Costs::get(), root.cost_of(sent.nodes()));
     let sequential = costs.sequential_page * f64::from(rel.pages())
         + (costs.tuple + filter.per_tuple) * rel.tuples();
-    let uses_index = |restriction: &RestrictInfo| {
-        let operands = match restriction.clause().kind() {
-            Kind::OpExpr(call) => call.args(),
-            Kind::ScalarArrayOpExpr(call) => call.args(),
-            _ => List::NIL,
-        };
-        operands.iter().any(|operand| relation.scope.is_indexed(operand))
-    };
-    let indexed = sent.iter().filter(uses_index).map(|restriction| {
+    let indexed = sent.iter().filter(|each| uses_index(relation, *each)).map(|restriction| {
         INDEX_PROBE
             + INDEXED_ROW * rel.tuples() * root.selectivity(List::NIL.with(restriction.node()))
     });
     Work { startup: filter.startup, total: filter.startup + indexed.fold(sequential, f64::min) }
+}
+
+pub(super) fn uses_index(relation: &RemoteRel, restriction: RestrictInfo) -> bool {
+    let operands = match restriction.clause().kind() {
+        Kind::OpExpr(call) => call.args(),
+        Kind::ScalarArrayOpExpr(call) => call.args(),
+        _ => List::NIL,
+    };
+    operands.iter().any(|operand| relation.scope.is_indexed(operand))
 }
 
 fn describe(root: Root, rel: Rel, table: &Table) -> String {

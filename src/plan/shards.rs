@@ -12,6 +12,10 @@ pub struct Shards {
 }
 
 impl Shards {
+    pub fn is_mixed(self) -> bool {
+        self.some && !self.all
+    }
+
     /// The leaves right under `parent`, and the partitioned tables there. Each level is cached
     /// apart, since only its own changes invalidate it.
     fn level(parent: Oid) -> Rc<(Self, Vec<Oid>)> {

@@ -13,4 +13,4 @@ pub use lookup_join::{
 pub use modify::{Defaults, ModifyPrivate};
 pub use private::{decode, encode};
 pub use routed_write::{LocalPlan, NO_PARTITION, Route};
-pub use scan::{Fetched, RemoteCode, ScanPlan, partitions_among};
+pub use scan::{Fetched, RemoteCode, ScanPlan, Splittable, partitions_among};

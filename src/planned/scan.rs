@@ -30,6 +30,8 @@ pub struct ScanPlan {
     /// Its outputs or conditions use those, and they are the remote row's.
     pub uses_remote_header: bool,
     pub fetch_size: Option<usize>,
+    /// For a scan of one table under `scan_connections`: how to split it, or why not.
+    pub split: Option<Result<Splittable, String>>,
     /// If it is known to return few rows at most: how many.
     pub row_bound: Option<usize>,
     /// As FOR UPDATE does, and any write.
@@ -66,6 +68,14 @@ pub struct ScanPlan {
     pub sets_tag: bool,
     pub relations: Option<String>,
     pub kept_local: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Splittable {
+    /// The remote table, quoted.
+    pub table: String,
+    /// The scan's statement, which ends in a condition that more can be added to.
+    pub sql: String,
 }
 
 /// What of its users' own code the remote may run for a statement's tables, from the least to the most.

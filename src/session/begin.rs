@@ -159,16 +159,19 @@ impl RemoteSession {
         self.backend
     }
 
-    /// Acts on the first answer about the backend, if it has come. No transaction is open.
-    ///
     /// A pooler announces a process ID of its own making.
+    pub fn is_pooled(&mut self) -> Option<bool> {
+        Some(self.backend()?.pid != self.link.libpq.backend_pid() as u32)
+    }
+
+    /// Acts on the first answer about the backend, if it has come. No transaction is open.
     fn learn_sharing(&mut self, mapping: &Mapping) {
         let has_ended = |answer: &Rc<RefCell<Inbox>>| answer.borrow().end.is_some();
         if !matches!(self.sharing, Sharing::Unknown) || !self.who.as_ref().is_some_and(has_ended) {
             return;
         }
         self.sharing = Sharing::Pooled;
-        if self.backend().is_some_and(|it| it.pid == self.link.libpq.backend_pid() as u32) {
+        if self.is_pooled() == Some(false) {
             (self.sharing, self.link.prepared.is_possible) = (Sharing::Exclusive, true);
             // On their own, so that a rollback of the next transaction does not undo them.
             self.configure(mapping, Role::Begin);

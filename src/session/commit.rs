@@ -16,6 +16,7 @@ use crate::{
 };
 
 pub fn commit_remotes() -> Result<()> {
+    pool::stop_abandoned();
     cancel::undo_attempts(&pool::in_transaction());
     let (awaited, plain_readers): (Vec<_>, Vec<_>) =
         pool::in_transaction().into_iter().partition(|each| must_be_awaited(each));

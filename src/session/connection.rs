@@ -44,13 +44,18 @@ pub struct Connection {
     unreported: RefCell<Vec<(Severity, Error)>>,
 }
 
-/// Whether its transaction is that of one read, for a [`SharedSnapshot`](super::SharedSnapshot).
+/// Whether its transaction is that of one read.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reservation {
     None,
+    /// For a [`SharedSnapshot`](super::SharedSnapshot).
     Held,
-    /// The read is over, and the transaction has yet to be ended.
+    /// That read is over, and the transaction has yet to be ended.
     Released,
+    /// For a [`Helper`](super::split::Helper).
+    Helping,
+    /// That scan wants no more of it, and it may still be at work.
+    Abandoned,
 }
 
 pub(super) struct State {
@@ -115,7 +120,7 @@ impl Connection {
     }
 
     pub(super) fn is_reserved(&self) -> bool {
-        self.reservation.get() == Reservation::Held
+        matches!(self.reservation.get(), Reservation::Held | Reservation::Helping)
     }
 
     /// Whether every reply has been read.
@@ -127,6 +132,20 @@ impl Connection {
     pub fn is_working(&self) -> bool {
         self.link(|link| link.mode != Mode::Pipelining || link.queue.awaits(Role::Work))
             .unwrap_or(false)
+    }
+
+    /// Whether it is sending all the rows of a query, and not just a batch of a cursor's.
+    pub(super) fn is_streaming(&self) -> bool {
+        self.link(|link| link.queue.awaits_whole_query()) == Some(true)
+    }
+
+    pub(super) fn has_passed_through(&self) -> bool {
+        self.state.borrow().transaction.as_ref().is_some_and(|it| it.has_passed_through)
+    }
+
+    /// False until its first transaction has been answered.
+    pub(super) fn is_pooled(&self) -> bool {
+        self.state.borrow_mut().remote.as_mut().is_ok_and(|remote| remote.is_pooled() == Some(true))
     }
 
     /// Whether a transaction can begin on it without waiting for the last one to end. A pooler may hand

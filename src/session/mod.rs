@@ -42,6 +42,7 @@ mod request;
 pub mod resolver;
 mod send;
 mod snapshot;
+pub mod split;
 mod state;
 pub mod stats;
 mod submit;

@@ -1,13 +1,8 @@
 //! Finds, opens and retires the connections of each login.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-    slice,
-    time::Instant,
-};
+use std::{collections::BTreeMap, rc::Rc, slice, time::Instant};
 
-use super::{Connection, connect, connection::Reservation, credentials, quiet, state};
+use super::{Connection, cancel, connect, connection::Reservation, credentials, quiet, state};
 use crate::{
     options::{KEEP_CONNECTIONS, Login, Mapping},
     pg::{Error, Result, SqlState, cache::Change, transaction},
@@ -58,16 +53,62 @@ pub(super) fn permit(connection: &Connection, mapping: &Rc<Mapping>) -> Result<(
 
 /// Their snapshots must serve no other statement, and their table locks could block its connection.
 fn end_finished_reads() {
+    stop_abandoned();
     let finished = state::connections(|it| it.reservation.get() == Reservation::Released);
     finished.iter().for_each(Connection::end_read);
 }
 
-/// A connection beside the mapping's usual one, in no transaction.
-pub(super) fn spare(mapping: &Rc<Mapping>) -> Result<Rc<Connection>> {
+/// Rolls back the helpers that their scans have left. Never raises.
+pub fn stop_abandoned() {
+    let abandoned = state::connections(|it| it.reservation.get() == Reservation::Abandoned);
+    if abandoned.is_empty() {
+        return;
+    }
+    cancel::interrupt(&abandoned, Instant::now() + quiet::PATIENCE, |_| true);
+    cancel::close_if_working(&abandoned);
+    for connection in abandoned {
+        connection.reservation.set(Reservation::None);
+        if connection.in_transaction() {
+            _ = connection.end_transaction("ROLLBACK");
+        }
+    }
+}
+
+fn idle_spares(mapping: &Mapping) -> Vec<Rc<Connection>> {
     let is_idle = |it: &&Rc<Connection>| {
         it.mapping.login == mapping.login && !it.is_reserved() && !is_spent(it)
     };
-    let spare = match state::with(|session| session.spares.iter().find(is_idle).cloned()) {
+    state::with(|session| session.spares.iter().filter(is_idle).cloned().collect())
+}
+
+/// Up to `count` spares, but no more than leave the login within `scan_connections`. Those that cannot be
+/// opened by `deadline` are done without.
+pub(super) fn spares_to_help(
+    mapping: &Rc<Mapping>,
+    count: usize,
+    deadline: Instant,
+) -> Vec<Rc<Connection>> {
+    end_finished_reads();
+    let is_helping = |it: &Connection| {
+        it.mapping.login == mapping.login && it.reservation.get() == Reservation::Helping
+    };
+    let count = count.min(
+        mapping.server.scan_connections.saturating_sub(state::connections(is_helping).len() + 1),
+    );
+    let mut spares = idle_spares(mapping);
+    spares.truncate(count);
+    let missing = vec![mapping.clone(); count - spares.len()];
+    for opened in Connection::open_apart(&missing, Some(deadline)).into_iter().flatten() {
+        state::with(|session| session.spares.push(opened.clone()));
+        spares.push(opened);
+    }
+    spares.retain(|spare| permit(spare, mapping).is_ok());
+    spares
+}
+
+/// A connection beside the mapping's usual one, in no transaction.
+pub(super) fn spare(mapping: &Rc<Mapping>) -> Result<Rc<Connection>> {
+    let spare = match idle_spares(mapping).into_iter().next() {
         Some(spare) => spare,
         None => {
             let spare = Connection::open_apart(slice::from_ref(mapping), None).remove(0)?;
@@ -189,9 +230,13 @@ pub(super) fn tidy() {
         connection.report_notices();
         connection.publish_counters();
     }
-    // One spare for a login saves the next transaction from connecting. More are seldom needed.
-    let (mut seen, mut surplus) = (BTreeSet::new(), state::with(|session| session.spares.clone()));
-    surplus.retain(|spare| !seen.insert(spare.mapping.login));
+    // A spare saves the next transaction from connecting. Only a split scan often needs more than one.
+    let (mut seen, mut surplus) = (BTreeMap::new(), state::with(|session| session.spares.clone()));
+    surplus.retain(|spare| {
+        let count = seen.entry(spare.mapping.login).or_insert(0);
+        *count += 1;
+        *count > 1.max(spare.mapping.server.scan_connections - 1)
+    });
     retire(|each| {
         is_spent(each)
             || !each.mapping.options.flag(KEEP_CONNECTIONS)

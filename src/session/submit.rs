@@ -3,7 +3,9 @@
 use std::rc::{Rc, Weak};
 
 use super::{
-    Attempt, Connection, OpenQuery, Ticket, flush, global_snapshot,
+    Attempt, Connection, OpenQuery, Ticket,
+    connection::Reservation,
+    flush, global_snapshot,
     send::{self, Turn},
     wait,
 };
@@ -63,6 +65,10 @@ impl Connection {
 
     /// Sends the pending work that `request` must not overtake.
     fn flush_pending(self: &Rc<Self>, request: &Request) -> Result<()> {
+        // Its snapshot is that of another connection, which has seen to all this.
+        if self.reservation.get() == Reservation::Helping {
+            return Ok(());
+        }
         global_snapshot::join(self, request)?;
         // A read with a transaction of its own would not see them anyway.
         if !self.is_reserved() {

@@ -160,6 +160,12 @@ pub fn for_tickets<'a>(tickets: impl Iterator<Item = &'a Ticket>) -> Result<()> 
     until(&connections, have_ended).map(drop)
 }
 
+/// Waits until any of the statements has rows or has ended.
+pub fn for_any_rows(tickets: &[&Ticket]) -> Result<()> {
+    let connections: Vec<_> = tickets.iter().map(|ticket| ticket.connection.clone()).collect();
+    tickets[0].wait_on(&connections, || tickets.iter().any(|ticket| ticket.is_ready()))
+}
+
 pub fn distinct(connections: impl Iterator<Item = Rc<Connection>>) -> Vec<Rc<Connection>> {
     let mut connections: Vec<_> = connections.collect();
     connections.sort_by_key(Rc::as_ptr);
@@ -177,11 +183,15 @@ pub(super) fn heed(error: Error) -> Error {
 
 impl Ticket {
     pub(super) fn wait_until(&self, done: impl Fn() -> bool) -> Result<()> {
+        self.wait_on(std::slice::from_ref(&self.connection), done)
+    }
+
+    fn wait_on(&self, connections: &[Rc<Connection>], done: impl Fn() -> bool) -> Result<()> {
         if done() {
             return Ok(());
         }
         let started = Instant::now();
-        if !until(std::slice::from_ref(&self.connection), done)? {
+        if !until(connections, done)? {
             let name = &self.connection.mapping.server.name;
             let message = format!("no reply will come from server \"{name}\"");
             return Err(Error::new(SqlState::CONNECTION_FAILURE, message));

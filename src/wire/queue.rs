@@ -140,6 +140,13 @@ impl Queue {
         self.entries.iter().flatten().any(|entry| entry.role == role && !entry.is_answered)
     }
 
+    /// Whether a query that has no cursor has rows to come, which somebody wants.
+    pub fn awaits_whole_query(&self) -> bool {
+        let mut work =
+            self.entries.iter().flatten().filter(|it| it.role == Role::Work && !it.is_answered);
+        work.any(|it| it.request.on_behalf_of.is_none() && it.inbox.strong_count() > 0)
+    }
+
     /// Whether a Sync has gone out behind the last BEGIN, unless that has been answered.
     pub fn begin_is_in_doubt(&self) -> Option<bool> {
         let is_begin = |entry: &Entry| entry.role == Role::Begin && !entry.is_answered;

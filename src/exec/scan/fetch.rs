@@ -110,7 +110,7 @@ impl Fetcher {
         Ok(true)
     }
 
-    /// Whether [`refill`](Self::refill) would return without waiting.
+    /// Asks for as many rows as should be on their way, and tells whether some have come, or the end.
     pub fn is_ready(&mut self, pace: Pace) -> Result<bool> {
         while self.in_flight.front().is_some_and(|(ticket, _)| ticket.is_exhausted()) {
             self.finish_batch();
@@ -126,16 +126,22 @@ impl Fetcher {
         self.in_flight.front().is_none_or(|(ticket, _)| ticket.is_ready())
     }
 
-    /// Gives the reader the next rows and the ticket that they came by, or nothing after the last.
-    pub fn refill(&mut self, reader: &mut Reader, pace: Pace) -> Result<Option<&Ticket>> {
-        loop {
-            self.is_ready(pace)?;
-            let Some((ticket, _)) = self.in_flight.front() else { return Ok(None) };
-            if reader.refill(ticket)? {
-                self.bytes_read += reader.rows.as_bytes().len();
-                return Ok(self.in_flight.front().map(|(ticket, _)| ticket));
-            }
-        }
+    /// Whether all of its rows have been taken, once it [is ready](Self::is_ready).
+    pub fn has_ended(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    pub fn next_ticket(&self) -> Option<&Ticket> {
+        self.in_flight.front().map(|(ticket, _)| ticket)
+    }
+
+    /// Gives the reader the next rows and the ticket that they came by, or nothing after the last. It
+    /// must [be ready](Self::is_ready).
+    pub fn take_rows(&mut self, reader: &mut Reader) -> Result<Option<&Ticket>> {
+        let Some((ticket, _)) = self.in_flight.front() else { return Ok(None) };
+        assert!(reader.refill(ticket)?, "a reply that is ready has rows or an error");
+        self.bytes_read += reader.rows.as_bytes().len();
+        Ok(Some(ticket))
     }
 
     fn finish_batch(&mut self) {

@@ -19,8 +19,11 @@ use super::{
     fallback::InputsOrFallback,
     fetch::{Fetcher, Pace},
     keys::Keys,
-    pace, recheck,
+    pace,
+    parts::Parts,
+    recheck,
     recording::Recording,
+    split::{self, Division},
 };
 use crate::{
     codec::Cells,
@@ -36,7 +39,9 @@ use crate::{
         executor::{ForeignScanState, Slot},
         portal,
     },
-    session::{Attempt, Connection, Effect, OpenQuery, PendingScan, Request, SharedSnapshot, wait},
+    session::{
+        Attempt, Connection, Effect, OpenQuery, PendingScan, Request, SharedSnapshot, pool, wait,
+    },
 };
 
 /// Reading the clock for every row would show in a scan's time.
@@ -48,6 +53,8 @@ pub struct Scan<'mcx> {
     pub must_not_wait: Cell<bool>,
     /// It is all that the local transaction does.
     pub stands_alone: Cell<bool>,
+    /// Under `scan_connections`: how many it was last given, or why it was given one.
+    pub connections: RefCell<Option<Result<usize, String>>>,
     /// It has sent its query, and has yet to see a reply.
     awaits_first_reply: Cell<bool>,
     usage: Cell<Usage<'mcx>>,
@@ -64,10 +71,10 @@ enum Stage {
     /// Its first batch has been asked for ahead of its turn, which may never come.
     Attempted {
         attempt: Attempt,
-        fetcher: Fetcher,
+        fetcher: Box<Fetcher>,
         params: Rc<Cells>,
     },
-    Fetching(Fetcher),
+    Fetching(Parts),
     Ended,
 }
 
@@ -104,6 +111,7 @@ impl<'mcx> Scan<'mcx> {
             pending: PendingScan::new(&node.mapping, statement.id, statement.number_scan())?.into(),
             must_not_wait: Cell::new(false),
             stands_alone: Cell::new(false),
+            connections: RefCell::default(),
             awaits_first_reply: Cell::new(false),
             usage: Cell::new(Usage::UNKNOWN),
             membership: Membership::default(),
@@ -230,11 +238,43 @@ impl<'mcx> Scan<'mcx> {
         pace::streams(&self.node, self.usage.get().demand)
     }
 
-    /// Submits the query, and the first FETCH of its cursor.
+    /// Submits the query, in parts if it can be split.
+    fn open_parts(&self, query: Request) -> Result<Parts> {
+        let Division { own, others } =
+            match split::divide(&self.node, self.usage.get().demand, &query)? {
+                Some(Ok(division)) => division,
+                unsplit => {
+                    self.connections.replace(unsplit.and_then(Result::err).map(Err));
+                    return self.open(query).map(Parts::new);
+                }
+            };
+        self.connections.replace(Some(Ok(others.len() + 1)));
+        let mut parts = Parts::new(self.open(own)?);
+        for (helper, query) in others {
+            // Nobody else needs its connection, so it can be left at any row.
+            parts.add(self.open_on(&helper.0, query, self.node.plan.fetch_size.is_none())?, helper);
+        }
+        Ok(parts)
+    }
+
+    fn note_unsplit(&self, why: &str) {
+        self.connections
+            .replace((self.node.mapping.server.scan_connections > 1).then(|| Err(why.into())));
+    }
+
     fn open(&self, query: Request) -> Result<Fetcher> {
-        let connection = self.node.connection()?;
+        self.open_on(&self.node.connection()?, query, self.streams())
+    }
+
+    /// Submits the query, and the first FETCH of its cursor unless it `streams`.
+    fn open_on(
+        &self,
+        connection: &Rc<Connection>,
+        query: Request,
+        streams: bool,
+    ) -> Result<Fetcher> {
         self.awaits_first_reply.set(true);
-        let opened = match (self.streams(), self.node.plan.locks_rows) {
+        let opened = match (streams, self.node.plan.locks_rows) {
             (false, _) => connection.declare(query.clone())?,
             (true, false) => OpenQuery::Stream(connection.submit(query.clone())?),
             (true, true) => OpenQuery::Stream(connection.submit(query.clone().at_owners_level())?),
@@ -257,7 +297,9 @@ impl<'mcx> Scan<'mcx> {
         // The role must be one that may use the connection, whoever's write opened the cursor.
         self.node.connection()?;
         let progress = &mut *self.progress.borrow_mut();
-        progress.stage = Stage::Fetching(Fetcher::new(wanted, opened, self.node.plan.fetch_size));
+        let fetcher = Fetcher::new(wanted, opened, self.node.plan.fetch_size);
+        progress.stage = Stage::Fetching(Parts::new(fetcher));
+        self.note_unsplit("it was opened ahead of a write");
         progress.reader.binary = offered.binary;
         if let Some(keys) = &mut progress.keys {
             (keys.are_ignored, progress.recording) = (true, Some(Recording::default()));
@@ -281,7 +323,8 @@ impl<'mcx> Scan<'mcx> {
                     return Ok(());
                 }
                 self.withdraw_offer();
-                Stage::Fetching(fetcher)
+                self.note_unsplit("not all of its rows may be wanted");
+                Stage::Fetching(Parts::new(*fetcher))
             }
             stage => stage,
         };
@@ -334,7 +377,7 @@ impl<'mcx> Scan<'mcx> {
         let mut progress = self.progress.borrow_mut();
         let pace = self.pace(&progress);
         match &mut progress.stage {
-            Stage::Fetching(fetcher) => fetcher.is_ready(pace),
+            Stage::Fetching(parts) => parts.is_ready(pace),
             _ => Ok(true),
         }
     }
@@ -353,8 +396,8 @@ impl<'mcx> Scan<'mcx> {
         let mut progress = self.progress.borrow_mut();
         let pace = self.pace(&progress);
         let ScanProgress { stage, reader, recording, rows_returned, .. } = &mut *progress;
-        let Stage::Fetching(fetcher) = stage else { return Ok(false) };
-        let ticket = fetcher.refill(reader, pace)?;
+        let Stage::Fetching(parts) = stage else { return Ok(false) };
+        let ticket = parts.refill(reader, pace)?;
         self.node.require_no_move()?;
         if self.awaits_first_reply.take() {
             self.node.require_no_commit()?;
@@ -406,8 +449,9 @@ impl<'mcx> Scan<'mcx> {
     }
 
     pub fn end(&self) {
-        let mut progress = self.progress.borrow_mut();
+        let progress = &mut *self.progress.borrow_mut();
         (progress.stage, progress.recording) = (Stage::Ended, None);
+        pool::stop_abandoned();
     }
 
     /// It will not be run after all, so no write need open it first.
@@ -420,11 +464,11 @@ impl<'mcx> Scan<'mcx> {
         matches!(self.progress.borrow().stage, Stage::Ended)
     }
 
-    /// The connection that it is waiting on, if it is waiting.
-    pub fn awaited(&self) -> Option<Rc<Connection>> {
+    /// The connections that it is waiting on, if it is waiting.
+    pub fn awaited(&self) -> Vec<Rc<Connection>> {
         match &self.progress.borrow().stage {
-            Stage::Fetching(fetcher) if !fetcher.has_news() => Some(fetcher.connection.clone()),
-            _ => None,
+            Stage::Fetching(parts) => parts.awaited().collect(),
+            _ => Vec::new(),
         }
     }
 }
@@ -474,8 +518,8 @@ impl<'mcx> Sibling<'mcx> for Scan<'mcx> {
 
     fn submit(&self, query: Request) -> Result<()> {
         self.withdraw_offer();
-        let fetcher = self.open(query)?;
-        self.progress.borrow_mut().stage = Stage::Fetching(fetcher);
+        let parts = self.open_parts(query)?;
+        self.progress.borrow_mut().stage = Stage::Fetching(parts);
         Ok(())
     }
 
@@ -492,7 +536,7 @@ impl<'mcx> Sibling<'mcx> for Scan<'mcx> {
         }
         let Some(query) = self.prepare()? else { return Ok(()) };
         let attempt = self.node.connection()?.attempt(&query)?;
-        let (params, fetcher) = (query.params.clone(), self.open(query)?);
+        let (params, fetcher) = (query.params.clone(), self.open(query)?.into());
         attempt.send();
         self.progress.borrow_mut().stage = Stage::Attempted { attempt, fetcher, params };
         Ok(())

@@ -5,7 +5,9 @@ mod fetch;
 mod foreign_scan;
 mod keys;
 mod pace;
+mod parts;
 pub mod recheck;
 mod recording;
+mod split;
 
 pub use foreign_scan::Scan;

@@ -128,6 +128,10 @@ impl<'mcx> Node<'mcx> {
         unsafe { Self::from_c(allocate(sys::BooleanTest { xpr, arg, booltesttype, location: -1 })) }
     }
 
+    pub fn boolean(value: bool) -> Self {
+        Self::by_value(sys::BOOLOID, 1, value.into())
+    }
+
     pub fn bigint(value: i64) -> Self {
         Self::by_value(sys::INT8OID, 8, value.into())
     }

@@ -250,7 +250,10 @@ impl<'mcx> RangeTblEntry<'mcx> {
     pub const GATED: u32 = 2;
     pub const THINNED: u32 = 3;
     pub const CLAIMED: u32 = 4;
-    pub const FIRST_FREE_TAG: u32 = 5;
+    /// Of a partitioned table, to have only one kind of its partitions read.
+    pub const ONLY_LOCAL: u32 = 5;
+    pub const ONLY_FOREIGN: u32 = 6;
+    pub const FIRST_FREE_TAG: u32 = 7;
 
     pub fn kind(self) -> RteKind {
         match field!(self.rtekind) {

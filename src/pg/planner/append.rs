@@ -22,6 +22,12 @@ pub fn may_prune() -> bool {
     unsafe { sys::enable_partition_pruning }
 }
 
+/// `None` if no workers may be used.
+pub fn parallel_setup_cost() -> Option<f64> {
+    // SAFETY: plain variables.
+    unsafe { (sys::max_parallel_workers_per_gather > 0).then_some(sys::parallel_setup_cost) }
+}
+
 impl<'mcx> Root<'mcx> {
     /// Whether its rows are those of other relations, one after another.
     pub fn has_members(self, rel: Rel) -> bool {

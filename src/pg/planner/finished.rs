@@ -19,7 +19,7 @@ fields! {
         second_input = righttree: Option<Plan<'mcx>>,
         init_plans = initPlan: List<SubPlan<'mcx>>,
     }
-    PlannedStmt { hasModifyingCTE: bool }
+    PlannedStmt { hasModifyingCTE: bool, is_parallel = parallelModeNeeded: bool }
     SubPlan { plan_id: i32, useHashTable: bool }
     ForeignScan { server = fs_server: Oid }
 }
@@ -96,6 +96,11 @@ impl<'mcx> Plan<'mcx> {
     /// Whether it uses a value of an outer query, or of an init plan.
     pub fn has_outer_parameters(self) -> bool {
         !field!(self.extParam).is_null()
+    }
+
+    /// Its input if it is a LockRows node, or else itself.
+    pub fn under_row_locks(self) -> Self {
+        self.input().filter(|_| field!(self.type_) == T_LockRows).unwrap_or(self)
     }
 
     pub fn as_foreign_scan(self) -> Option<ForeignScan<'mcx>> {

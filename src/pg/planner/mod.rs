@@ -11,7 +11,7 @@ mod plan;
 mod rel;
 mod root;
 
-pub use append::may_prune;
+pub use append::{may_prune, parallel_setup_cost};
 pub use cost::{Costs, Estimate, clamp_rows};
 pub use finished::Reading;
 pub use handles::*;

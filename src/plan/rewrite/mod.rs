@@ -12,6 +12,7 @@
 //! - [`first_rows`] has each partition send only its first rows of each key.
 //! - [`repeats`] has a subquery send each row once, where more would make no difference.
 //! - [`extract`] aggregates a server's rows before they are joined to others.
+//! - [`local_part`] sets a table's local partitions apart, to be read in parallel.
 //!
 //! [`write`] restates a write with the same tools.
 //!
@@ -26,6 +27,7 @@ mod from_clause;
 mod gate;
 mod inputs;
 mod levels;
+pub mod local_part;
 mod repeats;
 mod route;
 mod scatter;
@@ -77,22 +79,52 @@ pub fn is_possible(statement: Query) -> bool {
 }
 
 /// The best of `first` and the plans for other forms of `statement`, which `survey` has watched being
-/// planned as `first`. Nothing may have changed `statement` since it was tagged.
+/// planned as `first`. Nothing may have changed `statement` since it was tagged. Unless it `is_scattered`,
+/// no form would move fewer rows.
 pub fn best_plan<'mcx>(
     statement: Query<'mcx>,
     survey: &Survey,
     first: PlannedStmt<'mcx>,
     plan: Planner<'_, 'mcx>,
+    is_scattered: bool,
 ) -> PlannedStmt<'mcx> {
     let usual = if FORCE_REWRITE.get() { Traffic::ENDLESS } else { traffic::of(first) };
     // One statement to one shard costs a single round trip, however few rows the several would move.
     let may_be_joined = !usual.is_one_statement() && ROUTING.get() && survey.has_pruned(statement);
-    if !(usual.is_worth_reducing() || may_be_joined)
-        || !levels::take_permissions_for_granted(statement)
-    {
+    let may_move_less = is_scattered && (usual.is_worth_reducing() || may_be_joined);
+    let may_be_parallel = ROUTING.get() && local_part::is_worth_trying(statement, survey, first);
+    if !(may_move_less || may_be_parallel) || !levels::take_permissions_for_granted(statement) {
         return first;
     }
     simplify::inline_common_tables(statement, survey);
+    let mut best = (first, usual);
+    if may_move_less {
+        best = with_least_traffic(statement, survey, best, plan);
+    }
+    if may_be_parallel
+        && (best.0 == first || !best.0.is_parallel())
+        && local_part::divide(statement, survey)
+    {
+        let planned = plan(statement);
+        let is_cheaper =
+            planned.top().total_cost() < first.top().total_cost() || FORCE_REWRITE.get();
+        if planned.is_parallel() && is_cheaper && !traffic::of(planned).is_far_above(best.1) {
+            best.0 = planned;
+        }
+    }
+    if best.0 != first {
+        best.0.stand_in_for(first);
+    }
+    best.0
+}
+
+/// `statement` keeps its meaning, but may have been routed afterwards.
+fn with_least_traffic<'mcx>(
+    statement: Query<'mcx>,
+    survey: &Survey,
+    (first, usual): (PlannedStmt<'mcx>, Traffic),
+    plan: Planner<'_, 'mcx>,
+) -> (PlannedStmt<'mcx>, Traffic) {
     let mut is_routed = false;
     for reader in levels::readers(statement) {
         is_routed |= ROUTING.get() && route::to_sole_partitions(reader, survey);
@@ -131,10 +163,7 @@ pub fn best_plan<'mcx>(
             break;
         }
     }
-    if best.0 != first {
-        best.0.stand_in_for(first);
-    }
-    best.0
+    best
 }
 
 impl<'mcx> Rewriter<'_, 'mcx> {

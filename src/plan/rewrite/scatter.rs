@@ -32,7 +32,7 @@ pub fn scatter<'mcx>(
     rows: &dyn Fn(Query<'mcx>) -> f64,
     finish: &dyn Fn(Query<'mcx>) -> Option<Query<'mcx>>,
 ) -> Option<Query<'mcx>> {
-    (query.common_tables().is_empty() && query.set_operations().is_none()).then_some(())?;
+    is_plain_level(query).then_some(())?;
     // Dividing any table to which it is tied divides it too.
     let is_leader = |entry: &RangeTblEntry| {
         entry.is_partitioned()
@@ -57,18 +57,24 @@ pub fn scatter<'mcx>(
     )
 }
 
-/// For a table whose rows may be in any of its partitions.
-fn each_of<'mcx>(
+fn is_plain_level(query: Query) -> bool {
+    query.common_tables().is_empty() && query.set_operations().is_none()
+}
+
+/// A query with the same rows as `query`, and the index of a subquery in it that may be replaced with the
+/// UNION ALL of pieces, one for each part of the table with this tag, or of a union that it is in.
+/// With `by_partitions`, a part is made of whole partitions of the table's first level.
+pub fn combination<'mcx>(
     query: Query<'mcx>,
     table: u32,
+    by_partitions: bool,
     survey: &Survey,
-    rows: &dyn Fn(Query<'mcx>) -> f64,
-    finish: &dyn Fn(Query<'mcx>) -> Option<Query<'mcx>>,
-) -> Option<Query<'mcx>> {
+) -> Option<(Query<'mcx>, u32)> {
+    is_plain_level(query).then_some(())?;
     let (path, anchor) = find_anchor(query, table)?;
     let mut ties = match anchor {
         Anchor::Table(_) if !survey.is_partitionwise.get() => return None,
-        Anchor::Table(entry) => Some(Ties::find(query, entry, survey)),
+        Anchor::Table(entry) => by_partitions.then(|| Ties::find(query, entry, survey)),
         Anchor::Union(_) => None,
     };
     let mut is_divisible = |level: Query| {
@@ -89,10 +95,27 @@ fn each_of<'mcx>(
     // A function's rows may be made after DISTINCT ON, and must not go through it again.
     (!(query.hasTargetSRFs() && query.hasDistinctOn())).then_some(())?;
     let only_distinct = !query.is_grouped() && query.windows().is_empty();
-    let (outer, index) = match only_distinct || is_divisible(query) {
-        true => (merging(query, false), 1),
-        false => combining(query)?,
-    };
+    match only_distinct || is_divisible(query) {
+        true => Some((merging(query, false), 1)),
+        false => combining(query),
+    }
+}
+
+/// The table with this tag, if it is that table which such a subquery's pieces divide.
+pub fn divided_table(subquery: Query, table: u32) -> Option<RangeTblEntry> {
+    let (_, Anchor::Table(entry)) = find_anchor(subquery, table)? else { return None };
+    Some(entry)
+}
+
+/// For a table whose rows may be in any of its partitions.
+fn each_of<'mcx>(
+    query: Query<'mcx>,
+    table: u32,
+    survey: &Survey,
+    rows: &dyn Fn(Query<'mcx>) -> f64,
+    finish: &dyn Fn(Query<'mcx>) -> Option<Query<'mcx>>,
+) -> Option<Query<'mcx>> {
+    let (outer, index) = combination(query, table, true, survey)?;
     let all = levels::entry_tagged(outer, table).and_then(|it| survey.rows_in(it, it.relid()));
     let are_fewer = |shares: &Vec<Query<'mcx>>| {
         let each: Vec<_> = shares.iter().map(|share| rows(*share)).collect();

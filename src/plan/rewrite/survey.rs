@@ -63,6 +63,14 @@ impl Survey {
         self.rows.borrow().range((entry.tag(), 0)..(entry.tag() + 1, 0)).next().is_some()
     }
 
+    /// The entry's table and its partitions at any depth, but for those that were pruned.
+    pub fn tables_of(&self, entry: RangeTblEntry) -> Vec<Oid> {
+        let rows = self.rows.borrow();
+        rows.range((entry.tag(), 0)..(entry.tag() + 1, 0))
+            .map(|((_, id), _)| (*id).into())
+            .collect()
+    }
+
     /// Called as each level's planning ends. The planner may have several copies of one table.
     pub fn record(&self, root: Root) {
         self.is_partitionwise.set(Partitionwise::is_on());

@@ -49,6 +49,10 @@ impl Traffic {
         self.rows > 10.0 * FEW_ROWS || self.repeated_statements > 1.0
     }
 
+    pub fn is_far_above(self, other: Self) -> bool {
+        self.total() > other.total() + STATEMENT
+    }
+
     pub fn is_one_statement(self) -> bool {
         self.statements + self.repeated_statements <= 1.0
     }

@@ -7,6 +7,7 @@ use pg_test::{Cluster, Database, Installation};
 use super::ONE_ROW;
 use crate::reads::expressions::FILTERS;
 use crate::reads::pushdown::queries;
+use crate::reads::split_scans;
 use crate::support::*;
 
 fn old_database() -> Database {
@@ -77,4 +78,18 @@ fn a_remote_before_10_is_refused_clearly() {
     let major = pair.remote.major();
     pair.proxy.forge(format!("server_version\0{major}.").as_bytes(), b"server_version\x0009.");
     pair.local.connect().error("TABLE t").mentions("version").mentions("10");
+}
+
+#[test]
+#[cfg_attr(not(feature = "old_remote"), ignore = "needs OLD_PG_CONFIG")]
+fn it_is_the_oldest_on_which_a_scan_is_split() {
+    let twin = Twin::between(
+        Database::local(),
+        old_database(),
+        "scan_connections '4'",
+        "",
+        split_scans::BIG,
+    );
+    twin.agrees(split_scans::SUM);
+    assert_eq!(split_scans::connections(&twin.local, split_scans::SUM), "4");
 }

@@ -12,12 +12,16 @@ const LOCALES: [&str; 3] = ["", "", with_icu("LOCALE_PROVIDER icu ICU_LOCALE 'en
 const TIME_ZONES: [&str; 3] = ["UTC", "America/New_York", "Pacific/Chatham"];
 const SERVER_OPTIONS: [&str; 6] =
     ["", "", "", "fetch_size '2'", "batch_size '3'", "use_remote_estimate 'true'"];
+const EAGER_WORKERS: &str = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+    SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 1;\n";
 
 #[derive(Clone, Copy)]
 enum Placement {
     Local,
     Server(usize),
     Sharded,
+    /// Only its first partition is on a server.
+    Archived,
     /// Its partitions are filled as local ones, and then moved to the servers.
     Moved,
     /// The server `transparent` has it, and the schema is mounted.
@@ -74,16 +78,18 @@ fn place(
             );
             [String::new(), parent + &(0..SERVERS).map(partition).collect::<String>()]
         }
-        Placement::Sharded => {
+        Placement::Sharded | Placement::Archived => {
             let mut remote = String::new();
             let mut local = format!("CREATE TABLE {name} ({columns}) PARTITION BY HASH (id);\n");
             for n in 0..SERVERS {
-                remote += &stored(&format!("{name}_{n}"));
-                local += &format!(
-                    "CREATE FOREIGN TABLE {name}_{n} PARTITION OF {name} \
-                     FOR VALUES WITH (MODULUS {SERVERS}, REMAINDER {n}) {}",
-                    server(n)
-                );
+                let partition = format!("{name}_{n} PARTITION OF {name}");
+                let bound = format!("FOR VALUES WITH (MODULUS {SERVERS}, REMAINDER {n})");
+                if n > 0 && matches!(placement, Placement::Archived) {
+                    local += &format!("CREATE TABLE {partition} (PRIMARY KEY (id)) {bound};\n");
+                } else {
+                    remote += &stored(&format!("{name}_{n}"));
+                    local += &format!("CREATE FOREIGN TABLE {partition} {bound} {}", server(n));
+                }
             }
             [remote, local]
         }
@@ -144,7 +150,9 @@ impl World {
             (true, false) => "two_phase_commit 'true'",
             (false, _) => "",
         };
-        let options = [*options, together];
+        let split =
+            if beyond_stock() && seed.is_multiple_of(3) { "scan_connections '3'" } else { "" };
+        let options = [*options, together, split];
         let options = &list(options.iter().filter(|it| !it.is_empty()), |it| it.to_string());
         local.run(&local_types);
         remote.run(&remote_types);
@@ -171,7 +179,7 @@ impl World {
 
         let anywhere = [
             Placement::Local,
-            Placement::Local,
+            if beyond_stock() && seed % 2 == 1 { Placement::Archived } else { Placement::Local },
             Placement::Server(0),
             Placement::Server(1),
             Placement::Sharded,
@@ -203,6 +211,9 @@ impl World {
                 let mut near =
                     format!("{far}SET search_path = {name}, public; SET TimeZone = '{time_zone}';");
                 near += &format!("{TRIGGER_FUNCTIONS}\n");
+                if name == "mixed" && seed % 2 == 1 {
+                    near += EAGER_WORKERS;
+                }
                 for table in tables {
                     let [stored, declared] =
                         place(table, name, *dice.pick(placements), &collations);

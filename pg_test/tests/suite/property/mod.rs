@@ -9,6 +9,7 @@ mod dice;
 mod expression;
 mod layout;
 mod merge;
+mod prepared;
 mod query;
 mod schema;
 mod sessions;
@@ -25,6 +26,7 @@ use schema::Table;
 
 const QUERIES_PER_CASE: usize = 40;
 const WRITES_PER_CASE: usize = 20;
+const PREPARED_PER_CASE: usize = 6;
 const MERGES_PER_CASE: usize = 8;
 
 const PLANNER_SWITCHES: [&str; 5] =
@@ -85,6 +87,10 @@ fn run_case(seed: u64, remote: Remote) -> (usize, usize) {
         (0..MERGES_PER_CASE).filter(|_| beyond_stock()).map(|_| merge::statement(&dice, &tables));
     let merged: usize = merges.map(|(sql, target)| world.try_merge(&sql, &target.name)).sum();
     world.write("COMMIT");
+    for _ in 0..PREPARED_PER_CASE {
+        world.configure(settings(&switch_dice, &switches));
+        world.write(&prepared::script(&dice, &tables));
+    }
     for name in tables.iter().map(|table| table.name.as_str()).chain(["audit"]) {
         world.read(&format!("TABLE {name}"), false);
     }

@@ -1,6 +1,7 @@
 //! Queries: right answers first, then where the work is done and what it costs.
 
 mod abandoned_shards;
+mod archives;
 mod calendars;
 mod checksums;
 mod cursors;
@@ -18,6 +19,7 @@ mod lookup_keys;
 mod lookup_leaves;
 mod lookup_order;
 mod memory;
+mod prepared_routes;
 pub mod pushdown;
 mod recheck;
 mod reports;
@@ -26,6 +28,7 @@ pub mod routing;
 mod samples;
 mod scans;
 mod shards;
+pub mod split_scans;
 mod stale_plans;
 mod system_columns;
 mod turns;

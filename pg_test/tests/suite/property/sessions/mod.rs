@@ -79,6 +79,11 @@ fn whole_sessions_end_as_on_plain_tables() {
             let options = "OPTIONS (two_phase_commit 'on', global_snapshot 'on')";
             script.tuning.extend(SERVERS.map(|server| format!("ALTER SERVER {server} {options}")));
         }
+        if seed % 4 == 1 && beyond_stock() {
+            let split = |server| format!("ALTER SERVER {server} OPTIONS (scan_connections '2')");
+            script.tuning.extend(SERVERS.map(split));
+            script.tuning.push("SET postgres_fdw_rs.debug_force_rewrite = on".into());
+        }
 
         let repeat = format!("repeat with PROPERTY_SEED={seed} PROPERTY_CASES=1");
         let seen = stages.compare(&script).unwrap_or_else(|difference| {

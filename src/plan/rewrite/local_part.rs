@@ -1,0 +1,81 @@
+//! Keeps the local partitions of a table that has foreign ones too in a parallel plan.
+//!
+//! A worker has no share in the leader's remote transaction, so a foreign scan is never parallel safe. The
+//! planner then takes the whole table to be unsafe, and all that is done with its rows. So the query is made
+//! a UNION ALL of two pieces, each of which is shown only one kind of partition.
+
+use super::{levels, scatter, simplify, survey::Survey};
+use crate::{
+    pg::{
+        self, catalog,
+        node::{Query, RangeTblEntry},
+        planner::{self, PlannedStmt, Rel, Root},
+    },
+    plan::shards::Shards,
+};
+
+/// Whether the statement, whose plan is `first`, is costly enough for workers to be thought of.
+pub fn is_worth_trying(statement: Query, survey: &Survey, first: PlannedStmt) -> bool {
+    planner::parallel_setup_cost().is_some_and(|setup| first.top().total_cost() > setup)
+        && levels::only_reads(statement)
+        && largest_mixed(statement, survey).is_some()
+}
+
+/// Divides the outermost levels that can be, in place. Tells whether there were any.
+pub fn divide(query: Query, survey: &Survey) -> bool {
+    pg::check_stack_depth();
+    let Some(table) = largest_mixed(query, survey) else { return false };
+    let whole = || in_two(simplify::level(query, survey).copy(), table, survey);
+    match levels::stands_alone(query).then(whole).flatten() {
+        Some(divided) => {
+            query.overwrite(divided);
+            true
+        }
+        None => query.subqueries().into_iter().filter(|inner| divide(*inner, survey)).count() > 0,
+    }
+}
+
+fn in_two<'mcx>(query: Query<'mcx>, table: RangeTblEntry, survey: &Survey) -> Option<Query<'mcx>> {
+    let is_mixed = |partition| Shards::of(partition).is_mixed();
+    let by_partitions = !Shards::parents_under(table.relid()).into_iter().any(is_mixed);
+    let (outer, index) = scatter::combination(query, table.tag(), by_partitions, survey)?;
+    let piece = |tag| {
+        let piece = outer.rt_fetch(index).subquery().copy();
+        scatter::divided_table(piece, table.tag())?.set_tag(tag);
+        // Merged with the other piece, it would be one table with a foreign member again.
+        if tag == RangeTblEntry::ONLY_LOCAL && !piece.takes_no_conditions() {
+            piece.put_up_fence();
+        }
+        Some(piece)
+    };
+    let pieces = [piece(RangeTblEntry::ONLY_LOCAL)?, piece(RangeTblEntry::ONLY_FOREIGN)?];
+    outer.rt_fetch(index).set_subquery(Query::union_all(&pieces));
+    Some(outer)
+}
+
+/// Of the tables that have both kinds of partition left after pruning.
+fn largest_mixed<'mcx>(query: Query<'mcx>, survey: &Survey) -> Option<RangeTblEntry<'mcx>> {
+    let is_mixed = |entry: &RangeTblEntry| {
+        let leaves =
+            || survey.tables_of(*entry).into_iter().filter(|id| !catalog::is_partitioned(*id));
+        entry.is_partitioned()
+            && Shards::of(entry.relid()).is_mixed()
+            && leaves().any(catalog::is_our_table)
+            && !leaves().all(catalog::is_our_table)
+    };
+    let rows = |entry: &RangeTblEntry| survey.rows_in(*entry, entry.relid()).unwrap_or(0.0);
+    levels::entries(query).filter(is_mixed).max_by(|one, other| rows(one).total_cmp(&rows(other)))
+}
+
+/// Called as the planner takes up any table. A partition has the tag of its parent.
+pub fn hide_if_of_other_piece(root: Root, rel: Rel) {
+    if !rel.is_member() {
+        return;
+    }
+    let entry = root.rt_fetch(rel.relid());
+    let other =
+        if entry.is_foreign() { RangeTblEntry::ONLY_LOCAL } else { RangeTblEntry::ONLY_FOREIGN };
+    if entry.tag() == other && !entry.is_partitioned() {
+        rel.mark_as_empty();
+    }
+}
