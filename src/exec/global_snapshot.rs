@@ -127,8 +127,7 @@ fn for_statement(query: QueryDesc, sources: &Sources, owner: EState) -> Result<(
             };
         add_party(&mut parties, connection, true);
     }
-    let is_nested = running::with_caller(query, |_| ()).is_some();
-    let is_open_ended = is_nested || sources.calls_stable();
+    let is_open_ended = owner != estate || sources.calls_stable();
     for mapping in is_open_ended.then(|| forecast(estate, &needed, &global)).into_iter().flatten() {
         let connection = match SharedSnapshot::is_possible(&mapping)? {
             true => snapshot_for(&mapping).connection(&mapping),

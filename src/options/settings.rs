@@ -42,7 +42,7 @@ switches! {
     DIRECT_MODIFY c"postgres_fdw_rs.enable_direct_modify" true
         c"Sends an INSERT, UPDATE or DELETE as one statement where it can.";
     REMOTE_STATISTICS c"postgres_fdw_rs.enable_remote_statistics" true
-        c"Estimates with the remote server's statistics where ANALYZE has not been run.";
+        c"Estimates with the remote server's statistics, unless local ones are newer.";
     PARTITIONWISE c"postgres_fdw_rs.enable_partitionwise" true
         c"Joins and aggregates shard by shard, unless PostgreSQL's own settings for that are set.";
     FORCE_REWRITE c"postgres_fdw_rs.debug_force_rewrite" false

@@ -33,13 +33,23 @@ pub fn depth() -> usize {
 
 /// Acts on the outermost other query that has the same snapshot, as a STABLE function's caller has.
 pub fn with_caller<T>(query: QueryDesc, act: impl FnOnce(EState) -> T) -> Option<T> {
-    // SAFETY: the caller is still running, beneath this query on the stack.
-    outermost_caller(query).map(|caller| act(unsafe { EState::from_c(caller.estate) }))
+    with_caller_if(query, |_| true, act)
 }
 
 /// The same, if that neither writes nor locks.
 pub fn with_calling_read<T>(query: QueryDesc, act: impl FnOnce(EState) -> T) -> Option<T> {
-    outermost_caller(query).filter(only_reads).and_then(|_| with_caller(query, act))
+    with_caller_if(query, only_reads, act)
+}
+
+fn with_caller_if<T>(
+    query: QueryDesc,
+    is_wanted: fn(&sys::QueryDesc) -> bool,
+    act: impl FnOnce(EState) -> T,
+) -> Option<T> {
+    // SAFETY: the caller is still running, beneath this query on the stack.
+    outermost_caller(query)
+        .filter(is_wanted)
+        .map(|caller| act(unsafe { EState::from_c(caller.estate) }))
 }
 
 fn outermost_caller(query: QueryDesc) -> Option<sys::QueryDesc> {

@@ -15,8 +15,8 @@ use super::{
     substitute,
 };
 use crate::{
-    catalog::fingerprint,
-    options::{mounted_partition, settings::ROUTING},
+    catalog::{TableUse, fingerprint},
+    options::{ForeignTable, mounted_partition, settings::ROUTING},
     pg::{
         List, Oid,
         cache::Validity,
@@ -25,10 +25,10 @@ use crate::{
         memory::{self, Memory},
         node::{self, CmdType, Node, OpExpr, Query, RangeTblEntry, RangeTblRef, Var},
         plan_cache::{self, Token},
-        planner::{self, PlannedStmt, Planner},
+        planner::{self, ForeignScan, PlannedStmt, Planner},
         relation,
     },
-    planned,
+    planned::{self, ScanPlan},
 };
 
 /// Each takes some kilobytes, for each statement and session.
@@ -80,7 +80,8 @@ pub fn before_start(query: QueryDesc, flags: i32) {
         }
         _ => None,
     };
-    match plan.filter(|plan| is_sent_whole(*plan) || !query.may_have_custom_plan()) {
+    // If the plan sends all of the statement, a custom one could do no better.
+    match plan.filter(|plan| sole_scan(*plan).is_some() || !query.may_have_custom_plan()) {
         Some(plan) => query.set_statement(plan),
         None => query.plan_for_parameters(original, cursor_options, flags),
     }
@@ -151,6 +152,15 @@ impl<'mcx> Table<'mcx> {
         }
     }
 
+    /// The partition must have the table's layout.
+    fn gives_unique_key(&self, partition: Oid) -> bool {
+        let foreign = ForeignTable::get(partition);
+        let columns = self.key_conditions().into_iter().filter_map(equated_column);
+        let names = columns.filter_map(|attnum| Some(foreign.column(attnum)?.remote_name.as_str()));
+        let usage = TableUse::new(partition, self.query.check_as(self.entry), false);
+        usage.look_up(Vec::new).is_some_and(|remote| remote.has_key_among(&names.collect()))
+    }
+
     /// The statement, with the partition in the table's place, unless that could make a difference.
     fn routed_to(&self, partition: Oid) -> Option<Query<'mcx>> {
         let (parent, opened) = (self.entry.relid(), relation::open(partition));
@@ -183,10 +193,22 @@ fn equated_column(condition: Node) -> Option<i16> {
     (is_settled && catalog::is_hashable(call.opno(), left.type_id())).then(|| column.varattno())
 }
 
-/// Then a custom plan could send no more, and the remote chooses its own plan for the parameters.
-fn is_sent_whole(statement: PlannedStmt) -> bool {
-    let scan = statement.top().under_row_locks().as_foreign_scan();
-    statement.modifies_directly() || scan.is_some_and(|scan| !scan.has_conditions())
+/// The scan that is all of the plan's work, if there is one.
+fn sole_scan(statement: PlannedStmt) -> Option<ForeignScan> {
+    let top = statement.top();
+    let node = if statement.modifies_directly() { top.input()? } else { top.under_row_locks() };
+    node.as_foreign_scan().filter(|scan| !scan.has_conditions())
+}
+
+/// A remote that kept the statement would come to use a generic plan, which may be far worse for some values
+/// than the plan that stock gets. Only a lookup of one row has the same plan for all.
+fn have_remote_plan_anew(statement: PlannedStmt) {
+    if let Some(scan) = sole_scan(statement) {
+        let (memory, mut plan) =
+            (Memory::of_plan(statement), planned::decode::<ScanPlan>(scan.private()));
+        plan.statement.must_be_parsed = true;
+        scan.set_private(memory.run(|| planned::encode(memory, &plan)));
+    }
 }
 
 /// A placeholder's plans, by partition and by the role that they were made for. A portal may be using any,
@@ -215,6 +237,9 @@ impl<'mcx> Plans<'mcx> {
             None => {
                 let validity = Validity::of(Some(partition));
                 let plan = query.plan_variant(cursor_options, || table.routed_to(partition));
+                if let Some(plan) = plan.filter(|_| !table.gives_unique_key(partition)) {
+                    have_remote_plan_anew(plan);
+                }
                 self.0.borrow_mut().insert(key, (validity.clone(), plan));
                 (validity, plan)
             }

@@ -19,6 +19,8 @@ use crate::{
 const FULL_BATCH: f64 = LOOKUP_BATCH_ROWS as f64;
 /// A first batch is this much larger than a LIMIT should need, since a second costs a round trip.
 const FIRST_BATCH_MARGIN: f64 = 1.25;
+/// In units of `cpu_tuple_cost`. Such a row is copied into the join's own, which a Hash Join is spared.
+const UNKEYED_ROW: f64 = 3.0;
 
 /// What all the lookup paths of one join have in common.
 struct Offer<'mcx> {
@@ -172,7 +174,7 @@ impl<'mcx> Offer<'mcx> {
         let paths = &self.inner.unkeyed;
         let rows = paths.iter().map(|path| path.rows()).sum::<f64>();
         paths.iter().map(|path| path.total_cost()).sum::<f64>()
-            + rows * Costs::get().operator
+            + rows * UNKEYED_ROW * Costs::get().tuple
             + if are_kept { sort_cost(rows, rows) } else { 0.0 }
     }
 

@@ -24,7 +24,7 @@ pub fn is_worth_trying(statement: Query, survey: &Survey, first: PlannedStmt) ->
 /// Divides the outermost levels that can be, in place. Tells whether there were any.
 pub fn divide(query: Query, survey: &Survey) -> bool {
     pg::check_stack_depth();
-    let Some(table) = largest_mixed(query, survey) else { return false };
+    let Some((table, _)) = largest_mixed(query, survey) else { return false };
     let whole = || in_two(simplify::level(query, survey).copy(), table, survey);
     match levels::stands_alone(query).then(whole).flatten() {
         Some(divided) => {
@@ -53,18 +53,23 @@ fn in_two<'mcx>(query: Query<'mcx>, table: RangeTblEntry, survey: &Survey) -> Op
     Some(outer)
 }
 
-/// Of the tables that have both kinds of partition left after pruning.
-fn largest_mixed<'mcx>(query: Query<'mcx>, survey: &Survey) -> Option<RangeTblEntry<'mcx>> {
-    let is_mixed = |entry: &RangeTblEntry| {
-        let leaves =
-            || survey.tables_of(*entry).into_iter().filter(|id| !catalog::is_partitioned(*id));
-        entry.is_partitioned()
-            && Shards::of(entry.relid()).is_mixed()
-            && leaves().any(catalog::is_our_table)
-            && !leaves().all(catalog::is_our_table)
+/// Those that the statement reads from the local partitions of its largest table that has foreign ones too.
+pub fn local_rows(statement: Query, survey: &Survey) -> f64 {
+    largest_mixed(statement, survey).map_or(0.0, |(_, rows)| rows)
+}
+
+/// Of the tables that have both kinds of partition left after pruning, the one with the most local rows.
+fn largest_mixed<'mcx>(query: Query<'mcx>, survey: &Survey) -> Option<(RangeTblEntry<'mcx>, f64)> {
+    let with_local_rows = |entry: RangeTblEntry<'mcx>| {
+        (entry.is_partitioned() && Shards::of(entry.relid()).is_mixed()).then_some(())?;
+        let leaves = survey.tables_of(entry).into_iter().filter(|id| !catalog::is_partitioned(*id));
+        let (ours, local): (Vec<_>, Vec<_>) = leaves.partition(|id| catalog::is_our_table(*id));
+        let rows = local.iter().filter_map(|id| survey.rows_in(entry, *id)).sum::<f64>();
+        (!ours.is_empty() && !local.is_empty()).then_some((entry, rows))
     };
-    let rows = |entry: &RangeTblEntry| survey.rows_in(*entry, entry.relid()).unwrap_or(0.0);
-    levels::entries(query).filter(is_mixed).max_by(|one, other| rows(one).total_cmp(&rows(other)))
+    levels::entries(query)
+        .filter_map(with_local_rows)
+        .max_by(|one, other| one.1.total_cmp(&other.1))
 }
 
 /// Called as the planner takes up any table. A partition has the tag of its parent.

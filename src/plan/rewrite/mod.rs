@@ -58,6 +58,8 @@ use crate::{
 
 /// Pieces of pieces multiply, and each is planned by itself.
 const MAX_PIECES_IN_ALL: usize = 256;
+/// The planner takes the union of a query's pieces to have few groups, and so prices it too low.
+const PARALLEL_GAIN: f64 = 0.9;
 
 /// What to do with a join of remote rows to others.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +93,9 @@ pub fn best_plan<'mcx>(
     let usual = if FORCE_REWRITE.get() { Traffic::ENDLESS } else { traffic::of(first) };
     // One statement to one shard costs a single round trip, however few rows the several would move.
     let may_be_joined = !usual.is_one_statement() && ROUTING.get() && survey.has_pruned(statement);
-    let may_move_less = is_scattered && (usual.is_worth_reducing() || may_be_joined);
+    let may_move_less = is_scattered
+        && (usual.is_worth_reducing() || may_be_joined)
+        && !usual.is_dwarfed_by(local_part::local_rows(statement, survey));
     let may_be_parallel = ROUTING.get() && local_part::is_worth_trying(statement, survey, first);
     if !(may_move_less || may_be_parallel) || !levels::take_permissions_for_granted(statement) {
         return first;
@@ -106,8 +110,8 @@ pub fn best_plan<'mcx>(
         && local_part::divide(statement, survey)
     {
         let planned = plan(statement);
-        let is_cheaper =
-            planned.top().total_cost() < first.top().total_cost() || FORCE_REWRITE.get();
+        let is_cheaper = planned.top().total_cost() < PARALLEL_GAIN * first.top().total_cost()
+            || FORCE_REWRITE.get();
         if planned.is_parallel() && is_cheaper && !traffic::of(planned).is_far_above(best.1) {
             best.0 = planned;
         }

@@ -21,6 +21,8 @@ const SENT_ROW: f64 = 1.0;
 const RELAYED_ROW: f64 = 4.0;
 /// A scan that is cut short still fetches its first batch.
 const FIRST_BATCH: f64 = 100.0;
+/// How many rows of a local partition are joined or grouped in the time that one is fetched.
+const LOCAL_ROWS_PER_FETCHED: f64 = 10.0;
 /// With fewer rows than this, planning again would cost more than it could save.
 const FEW_ROWS: f64 = 300.0;
 
@@ -47,6 +49,11 @@ impl Traffic {
     /// The same, once one attempt has already been paid for.
     pub fn is_worth_reducing_further(self) -> bool {
         self.rows > 10.0 * FEW_ROWS || self.repeated_statements > 1.0
+    }
+
+    /// Whether even to save all of it would not be worth a worse plan for so many local rows.
+    pub fn is_dwarfed_by(self, local_rows: f64) -> bool {
+        self.total() * LOCAL_ROWS_PER_FETCHED < local_rows
     }
 
     pub fn is_far_above(self, other: Self) -> bool {

@@ -42,9 +42,24 @@ fn the_local_part_has_workers() {
     ];
     each(queries, |sql| {
         twin.agrees(sql);
-        let plan = twin.local.plan(sql);
-        assert_has(&plan, "Parallel Seq Scan on public.one");
-        assert_has(&plan, "Parallel Seq Scan on public.even");
+        assert_has(&twin.local.plan(sql), "Workers Planned");
+    });
+}
+
+#[test]
+fn a_small_archive_does_not_shape_the_plan_for_the_rest() {
+    let twin = archive();
+    twin.both(
+        "INSERT INTO events SELECT 0, -i, 1 FROM generate_series(1, 500) i;
+         CREATE TABLE picked AS SELECT generate_series(1, 60000, 20) AS id; ANALYZE events, picked",
+    );
+    let queries = [
+        "SELECT count(*), sum(kind) FROM picked JOIN events USING (id)",
+        "SELECT id, kind FROM picked LEFT JOIN events USING (id)",
+    ];
+    each(queries, |sql| {
+        twin.agrees(sql);
+        ["Group Key", "Lookup Join"].iter().for_each(|it| assert_lacks(&twin.local.plan(sql), it));
     });
 }
 

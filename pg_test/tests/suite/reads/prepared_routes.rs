@@ -40,6 +40,15 @@ fn it_is_neither_planned_here_nor_parsed_there_again() {
 }
 
 #[test]
+fn the_remote_plans_for_the_values_unless_they_are_a_unique_key() {
+    let shards = TwoShards::with("");
+    shards.remote.run("ALTER TABLE accounts_0 DROP CONSTRAINT accounts_0_pkey");
+    shards.local.run(PAY);
+    (0..2).for_each(|_| warm_up(&shards.local, "EXECUTE pay (1)"));
+    assert_eq!(shards.traffic("EXECUTE pay (1)").count("WHERE ((id = $1"), 1);
+}
+
+#[test]
 fn it_gives_the_answers_of_a_plain_table() {
     let shards = items();
     let statements = [
@@ -194,5 +203,5 @@ fn the_parents_privileges_and_policies_still_apply() {
     assert_eq!(shards.local.rows(&as_role("EXECUTE pay (1); EXECUTE r (1)")), NO_ROWS);
     assert_eq!(shards.local.rows("EXECUTE r (1)"), ["1"]);
     shards.local.run(&format!("REVOKE UPDATE ON accounts FROM {role}"));
-    shards.local.fails_with("42501", &as_role("EXECUTE pay (1)"));
+    shards.local.fails_with("42501", &as_role("EXECUTE pay (1)")).mentions("for table accounts");
 }
