@@ -1,7 +1,7 @@
 //! Whether a table's scan may be split by page ranges, under `scan_connections`.
 
 use super::{
-    candidate::{Candidate, Choice},
+    candidate::{Candidate, Choice, Shape},
     scan,
 };
 use crate::{
@@ -12,11 +12,25 @@ use crate::{
     },
     planned::Splittable,
     query::{Expr, FromItem, Query, TableRef},
-    session::split::{NOT_PLAIN, TOO_SMALL, helpers_worth},
+    session::split::{INDEXED, NOT_PLAIN, TOO_SMALL, connections_worth},
 };
 
-/// With fewer of the table's rows, the remote is likely to use the index, as each part would again.
+/// With fewer of the table's rows, the remote is likely to use the index, and is not even asked.
 const MIN_SHARE_IF_INDEXED: f64 = 0.1;
+
+/// Whether the query only scans a table whose server splits scans, as it would not if it were sent whole.
+pub fn prefers_scan(root: Root) -> bool {
+    let (query, scan) = (root.query(), root.scan_join_rel().and_then(Candidate::of));
+    let is_sent = |it: &Candidate| matches!(it.shape, Shape::Scan { .. }) && it.local.is_empty();
+    scan.is_some_and(|it| it.relation.destination.server.scan_connections > 1 && is_sent(&it))
+        && !(query.is_grouped()
+            || query.hasWindowFuncs()
+            || query.hasSubLinks()
+            || query.takes_no_conditions())
+        && query.distinct_clause().is_empty()
+        && query.sort_clause().is_empty()
+        && query.common_tables().iter().all(|table| table.query().target().is_none())
+}
 
 /// `query` is that of `choice`, and fetches `outputs`. Its conditions are `sent`.
 pub fn of<'mcx>(
@@ -28,13 +42,11 @@ pub fn of<'mcx>(
 ) -> Lowered<Splittable> {
     let Candidate { relation, rel, tables, rows, .. } = &*choice.candidate;
     let table = &tables[0];
-    let remote = table
-        .remote
-        .as_ref()
-        .filter(|it| it.is_plain && it.shows_header && !it.has_children() && it.citus.is_none());
+    let remote =
+        table.remote.as_ref().filter(|it| it.is_plain && !it.has_children() && it.citus.is_none());
     require(remote.is_some(), NOT_PLAIN)?;
     let is_small =
-        remote.is_some_and(|it| it.rows.is_some() && helpers_worth(it.pages as u64) == 0);
+        remote.is_some_and(|it| it.rows.is_some() && connections_worth(it.pages as u64) < 2);
     require(!is_small, TOO_SMALL)?;
     require(
         query.order_by.is_empty() && query.limit.is_none() && query.offset.is_none(),
@@ -47,10 +59,7 @@ pub fn of<'mcx>(
     )?;
     require(root.rt_fetch(rel.relid()).sample().is_none(), "it takes a sample")?;
     let is_indexed = sent.iter().any(|each| scan::uses_index(relation, *each));
-    require(
-        !is_indexed || *rows >= MIN_SHARE_IF_INDEXED * rel.tuples(),
-        "an index finds its few rows",
-    )?;
+    require(!is_indexed || *rows >= MIN_SHARE_IF_INDEXED * rel.tuples(), INDEXED)?;
     // Such a function can tell one remote transaction from another, as by `now()`.
     require(
         relation.destination.server.functions.is_empty()

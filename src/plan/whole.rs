@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     candidate::{self, Candidate},
-    planner_hook, sendable, volatile, writable_with,
+    planner_hook, sendable, split, volatile, writable_with,
 };
 use crate::{
     deparse::{
@@ -41,7 +41,7 @@ pub fn add_whole_query_path(root: Root, output: Rel) {
     else {
         return;
     };
-    if !WHOLE_QUERIES.get() || !root.query().row_marks().is_empty() {
+    if !WHOLE_QUERIES.get() || !root.query().row_marks().is_empty() || split::prefers_scan(root) {
         return;
     }
     let local = output.cheapest_so_far();

@@ -116,8 +116,13 @@ impl RemoteSession {
             "transform_null_equals TO off",
         ];
         // A read that stands alone has no BEGIN to name its isolation level in.
+        // READ COMMITTED takes its snapshot after its locks, and so sees a table that was being rewritten.
+        let isolation = match mapping.server.may_read_committed() {
+            true => "default_transaction_isolation TO 'read committed'",
+            false => "default_transaction_isolation TO 'repeatable read'",
+        };
         let (scope, for_lone_reads) = match self.is_exclusive() {
-            true => ("SET", Some("default_transaction_isolation TO 'repeatable read'")),
+            true => ("SET", Some(isolation)),
             false => ("SET LOCAL", None),
         };
         for setting in search_path.into_iter().chain(fixed).chain(for_lone_reads) {

@@ -1,6 +1,11 @@
 //! Finds, opens and retires the connections of each login.
 
-use std::{collections::BTreeMap, rc::Rc, slice, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    slice,
+    time::Instant,
+};
 
 use super::{Connection, cancel, connect, connection::Reservation, credentials, quiet, state};
 use crate::{
@@ -81,20 +86,19 @@ fn idle_spares(mapping: &Mapping) -> Vec<Rc<Connection>> {
     state::with(|session| session.spares.iter().filter(is_idle).cloned().collect())
 }
 
-/// Up to `count` spares, but no more than leave the login within `scan_connections`. Those that cannot be
+/// Up to `count` spares, so long as the login then has at `most` so many helping. Those that cannot be
 /// opened by `deadline` are done without.
 pub(super) fn spares_to_help(
     mapping: &Rc<Mapping>,
     count: usize,
+    most: usize,
     deadline: Instant,
 ) -> Vec<Rc<Connection>> {
     end_finished_reads();
     let is_helping = |it: &Connection| {
         it.mapping.login == mapping.login && it.reservation.get() == Reservation::Helping
     };
-    let count = count.min(
-        mapping.server.scan_connections.saturating_sub(state::connections(is_helping).len() + 1),
-    );
+    let count = count.min(most.saturating_sub(state::connections(is_helping).len()));
     let mut spares = idle_spares(mapping);
     spares.truncate(count);
     let missing = vec![mapping.clone(); count - spares.len()];
@@ -230,13 +234,10 @@ pub(super) fn tidy() {
         connection.report_notices();
         connection.publish_counters();
     }
-    // A spare saves the next transaction from connecting. Only a split scan often needs more than one.
-    let (mut seen, mut surplus) = (BTreeMap::new(), state::with(|session| session.spares.clone()));
-    surplus.retain(|spare| {
-        let count = seen.entry(spare.mapping.login).or_insert(0);
-        *count += 1;
-        *count > 1.max(spare.mapping.server.scan_connections - 1)
-    });
+    // One spare for a login saves the next transaction from connecting. More would seldom be used, and would
+    // take the remote's connections from others.
+    let (mut seen, mut surplus) = (BTreeSet::new(), state::with(|session| session.spares.clone()));
+    surplus.retain(|spare| !seen.insert(spare.mapping.login));
     retire(|each| {
         is_spent(each)
             || !each.mapping.options.flag(KEEP_CONNECTIONS)

@@ -23,7 +23,7 @@ use super::{
     parts::Parts,
     recheck,
     recording::Recording,
-    split::{self, Division},
+    split,
 };
 use crate::{
     codec::Cells,
@@ -40,7 +40,8 @@ use crate::{
         portal,
     },
     session::{
-        Attempt, Connection, Effect, OpenQuery, PendingScan, Request, SharedSnapshot, pool, wait,
+        Attempt, Connection, Effect, OpenQuery, PendingScan, Request, SharedSnapshot, pool,
+        split::Helper, wait,
     },
 };
 
@@ -240,21 +241,26 @@ impl<'mcx> Scan<'mcx> {
 
     /// Submits the query, in parts if it can be split.
     fn open_parts(&self, query: Request) -> Result<Parts> {
-        let Division { own, others } =
-            match split::divide(&self.node, self.usage.get().demand, &query)? {
-                Some(Ok(division)) => division,
-                unsplit => {
-                    self.connections.replace(unsplit.and_then(Result::err).map(Err));
-                    return self.open(query).map(Parts::new);
+        let division = match split::divide(&self.node, self.usage.get(), &query)? {
+            Some(Ok(division)) => division,
+            unsplit => {
+                self.connections.replace(unsplit.and_then(Result::err).map(Err));
+                return self.open(query).map(Parts::from);
+            }
+        };
+        self.connections.replace(Some(Ok(division.len())));
+        let open = |(query, helper): (Request, Option<Helper>)| {
+            let fetcher = match &helper {
+                None => self.open(query)?,
+                // Nobody else needs its connection, so it can be left at any row.
+                Some(Helper(own)) => {
+                    self.open_on(own, query, self.node.plan.fetch_size.is_none())?
                 }
             };
-        self.connections.replace(Some(Ok(others.len() + 1)));
-        let mut parts = Parts::new(self.open(own)?);
-        for (helper, query) in others {
-            // Nobody else needs its connection, so it can be left at any row.
-            parts.add(self.open_on(&helper.0, query, self.node.plan.fetch_size.is_none())?, helper);
-        }
-        Ok(parts)
+            fetcher.connection.dispatch();
+            Ok((fetcher, helper))
+        };
+        division.into_iter().map(open).collect::<Result<_>>().map(Parts)
     }
 
     fn note_unsplit(&self, why: &str) {
@@ -298,7 +304,7 @@ impl<'mcx> Scan<'mcx> {
         self.node.connection()?;
         let progress = &mut *self.progress.borrow_mut();
         let fetcher = Fetcher::new(wanted, opened, self.node.plan.fetch_size);
-        progress.stage = Stage::Fetching(Parts::new(fetcher));
+        progress.stage = Stage::Fetching(fetcher.into());
         self.note_unsplit("it was opened ahead of a write");
         progress.reader.binary = offered.binary;
         if let Some(keys) = &mut progress.keys {
@@ -323,8 +329,8 @@ impl<'mcx> Scan<'mcx> {
                     return Ok(());
                 }
                 self.withdraw_offer();
-                self.note_unsplit("not all of its rows may be wanted");
-                Stage::Fetching(Parts::new(*fetcher))
+                self.note_unsplit(split::PARTIAL);
+                Stage::Fetching(Parts::from(*fetcher))
             }
             stage => stage,
         };

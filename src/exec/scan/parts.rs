@@ -10,19 +10,15 @@ use crate::{
 };
 
 /// In the order that they are next read in. The last to end stays.
-pub struct Parts(VecDeque<(Fetcher, Option<Helper>)>);
+pub struct Parts(pub VecDeque<(Fetcher, Option<Helper>)>);
+
+impl From<Fetcher> for Parts {
+    fn from(only: Fetcher) -> Self {
+        Self([(only, None)].into())
+    }
+}
 
 impl Parts {
-    /// `own` is on the scan's usual connection.
-    pub fn new(own: Fetcher) -> Self {
-        Self([(own, None)].into())
-    }
-
-    pub fn add(&mut self, fetcher: Fetcher, helper: Helper) {
-        fetcher.connection.dispatch();
-        self.0.push_back((fetcher, Some(helper)));
-    }
-
     /// Until all rows are wanted, a later range must not make the scan wait or fail.
     fn in_play(&self, pace: Pace) -> usize {
         if pace.demand == Demand::WholeOnceBegun { 1 } else { self.0.len() }

@@ -38,6 +38,8 @@ fn every_row_comes_once() {
             SUM,
             "SELECT id FROM big WHERE n = 0 AND (id % 7 = 0 OR id = 5000)",
             "SELECT id FROM big WHERE id + 0 > 4990",
+            "WITH b AS (SELECT id, n FROM big) SELECT id FROM (TABLE b) c",
+            "SELECT id FROM big WHERE n < (SELECT min(id) FROM keys)",
             "SELECT count(*), sum(opaque(big.id)), max(body) FROM big JOIN keys ON keys.id = opaque(big.id)",
         ];
         for sql in queries {
@@ -45,7 +47,7 @@ fn every_row_comes_once() {
             assert_eq!(connections(&twin.local, sql), "4", "{sql}");
         }
         wait_until("all have ended", || twin.remote_sessions("state <> 'idle'") == 0);
-        assert_eq!(twin.remote_sessions("true"), 4);
+        wait_until("one spare is kept", || twin.remote_sessions("true") == 2);
     });
 }
 
@@ -125,6 +127,7 @@ fn explain_says_why_it_has_one_connection() {
             ("BEGIN", "SELECT id FROM big ORDER BY id", "sorts"),
             ("BEGIN", "SELECT id FROM big FOR UPDATE", "locked"),
             ("BEGIN", "SELECT id FROM big WHERE id = 7", "index"),
+            ("BEGIN", "SELECT id FROM big WHERE id = 7 OR id = 9", "index"),
             ("BEGIN", "SELECT sum(id) FROM big", "more than a scan"),
         ];
         each(cases, |(before, sql, why)| {
@@ -143,27 +146,63 @@ fn a_table_that_has_become_a_view_is_read_whole() {
     assert_eq!(pair.local.value(SUM), RIGHT);
 }
 
+/// Reads `big`, and writes to the same server meanwhile.
+const COPY_OVER: &str = "INSERT INTO small SELECT opaque(id) FROM big";
+
 #[test]
 fn a_pooler_gets_one_connection() {
-    let pair = Pair::with(FOUR, BIG);
-    let pooler = Pooler::start(&pair.remote, 1);
-    pair.local.run(&format!("ALTER SERVER far OPTIONS (SET port '{}'); {IMPATIENT}", pooler.port));
-    assert_eq!(pair.local.value(SUM), RIGHT);
-    assert_has(&connections(&pair.local, SUM), "pooler");
+    each(["", ", transparent 'on'"], |other| {
+        let pair = Pair::with(&format!("{FOUR}{other}"), BIG);
+        let pooler = Pooler::start(&pair.remote, 1);
+        pair.local
+            .run(&format!("ALTER SERVER far OPTIONS (SET port '{}'); {IMPATIENT}", pooler.port));
+        assert_eq!(pair.local.value(SUM), RIGHT);
+        assert_has(&connections(&pair.local, COPY_OVER), "pooler");
+    });
 }
 
 #[test]
-fn it_makes_do_with_the_connections_that_are_free() {
-    let pair = Pair::with(FOUR, BIG);
-    let user = format!("few_{}", pair.remote.name);
-    pair.remote.run(&format!(
-        "CREATE ROLE {user} LOGIN CONNECTION LIMIT 1; GRANT SELECT ON big TO {user}"
-    ));
-    pair.local.run(&format!(
-        "ALTER USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (SET user '{user}')"
-    ));
-    assert_eq!(pair.local.value(SUM), RIGHT);
-    assert_has(&connections(&pair.local, SUM), "no other connection could be had");
+fn it_makes_do_with_what_the_remote_user_may_have() {
+    each(["", ", transparent 'on'"], |other| {
+        let pair = Pair::with(&format!("{FOUR}{other}"), BIG);
+        let user = format!("few_{}", pair.remote.name);
+        pair.remote.run(&format!(
+            "CREATE ROLE {user} LOGIN CONNECTION LIMIT 1; GRANT ALL ON big, small TO {user}"
+        ));
+        pair.local.run(&format!(
+            "ALTER USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (SET user '{user}')"
+        ));
+        assert_has(&connections(&pair.local, COPY_OVER), "no other connection could be had");
+        for function in ["pg_export_snapshot()", "pg_relation_size(regclass)"] {
+            pair.remote.run(&format!("REVOKE ALL ON FUNCTION {function} FROM PUBLIC"));
+            assert_eq!(pair.local.value(SUM), RIGHT);
+            assert_has(&connections(&pair.local, SUM), "may not measure");
+        }
+    });
+}
+
+#[test]
+fn at_read_committed_a_table_that_is_being_reloaded_is_read_afterwards() {
+    each([FOUR, "scan_connections '1'"], |option| {
+        let pair = Pair::with(&format!("{option}, transparent 'on'"), BIG);
+        let (reader, loader) = (pair.local.connect(), pair.remote.connect());
+        (0..2).for_each(|_| _ = reader.run("SELECT id FROM big"));
+        loader.run("BEGIN; TRUNCATE big; INSERT INTO big SELECT generate_series(1, 4000), 0, repeat('b', 1000)");
+        let read = Running::start(reader, "SELECT id FROM big");
+        pair.wait_for_remote_lock();
+        loader.run("COMMIT");
+        assert_eq!(read.rows().len(), 4000);
+    });
+}
+
+#[test]
+fn at_read_committed_the_transaction_keeps_the_tables_lock() {
+    let pair = Pair::with(&format!("{FOUR}, transparent 'on'"), BIG);
+    pair.local.run(&format!("{IMPATIENT}; BEGIN; SELECT id FROM big; TABLE small"));
+    let alter = Running::start(pair.remote.connect(), "ALTER TABLE big ADD extra int");
+    pair.wait_for_remote_lock();
+    pair.local.run("UPDATE big SET n = 1 WHERE id = 1; COMMIT");
+    assert_eq!(alter.rows(), NO_ROWS);
 }
 
 #[test]
