@@ -61,7 +61,8 @@ fn may_go_alone(query: QueryDesc, sources: &Sources, local: Snapshot) -> bool {
     let Some(nodes) = sources.by_login.values().next() else {
         return usage.moment == 0 || !sources.has_local;
     };
-    if usage.moment != 0 || usage.has_read_locally {
+    // A cursor is read later, and must not see what is committed meanwhile.
+    if usage.moment != 0 || usage.has_read_locally || portal::is_opening_cursor() {
         return false;
     }
     if portal::is_clients(query) {

@@ -52,16 +52,12 @@ impl<'mcx> Memory<'mcx> {
         body()
     }
 
-    pub fn scratch(self) -> Scratch<'mcx> {
-        Scratch(self.child())
-    }
-
     /// A new context that is deleted with this one.
-    pub(super) fn child(self) -> Self {
+    pub fn scratch(self) -> Scratch<'mcx> {
         let (first, most) =
             (sys::ALLOCSET_DEFAULT_INITSIZE as usize, sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
         // SAFETY: the name is static, as it must be.
-        unsafe {
+        Scratch(unsafe {
             Self::from_c(call!(AllocSetContextCreateInternal(
                 self,
                 c"postgres_fdw_rs",
@@ -69,7 +65,7 @@ impl<'mcx> Memory<'mcx> {
                 first,
                 most
             )))
-        }
+        })
     }
 }
 

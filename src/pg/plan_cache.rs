@@ -5,7 +5,7 @@
 //! `ResetPlanCache` would not do: it has statements parsed again, which changes what their literals
 //! mean once an enum's label or the time zone has changed.
 
-use std::{cell::RefCell, collections::BTreeMap, ffi::c_int, ptr::null_mut, rc::Rc};
+use std::{ffi::c_int, ptr::null_mut, rc::Rc};
 
 use pgrx::pg_sys as sys;
 
@@ -102,13 +102,10 @@ impl<'mcx> PlannedStmt<'mcx> {
 }
 
 impl<'mcx> PlannedStmt<'mcx> {
-    /// Its own value of this type, which lasts as long as it does. A copy of it starts with none.
-    pub fn kept<T: Private<'mcx> + Default>(self) -> Rc<T> {
-        // Several plans may share a context, and none is freed before the others.
-        let (memory, address) = (Memory::of_plan(self), self.as_ptr().addr());
-        let own = memory.private_or_default::<OwnContexts>();
-        let own = *own.0.borrow_mut().entry(address).or_insert_with(|| memory.child());
-        own.private_or_default()
+    /// The value of this type that it shares with the other plans in its memory context, and a number that
+    /// tells it from those. A copy of it starts with none.
+    pub fn kept<T: Private<'mcx> + Default>(self) -> (Rc<T>, usize) {
+        (Memory::of_plan(self).private_or_default(), self.as_ptr().addr())
     }
 }
 
@@ -137,12 +134,6 @@ impl<'mcx> QueryDesc<'mcx> {
         variant
     }
 }
-
-/// By the address of a plan.
-#[derive(Default)]
-struct OwnContexts<'mcx>(RefCell<BTreeMap<usize, Memory<'mcx>>>);
-
-crate::private_state!(OwnContexts<'_>);
 
 impl<'mcx> Memory<'mcx> {
     pub fn of_plan(statement: PlannedStmt<'mcx>) -> Self {

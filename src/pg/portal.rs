@@ -12,7 +12,8 @@ use super::{doubt, executor::QueryDesc, running};
 /// The last utility statement was an EXECUTE that has its transaction to itself.
 static IS_EXECUTING_ALONE: AtomicBool = AtomicBool::new(false);
 
-/// Whether a portal with a name is being started. Its rows are asked for by later commands.
+/// Whether a portal with a name is being started. Its rows are asked for by later commands. That of
+/// EXECUTE is hidden, and runs at once.
 pub fn is_opening_cursor() -> bool {
     // SAFETY: the active portal is null or live, and has a name.
     unsafe {
@@ -20,6 +21,7 @@ pub fn is_opening_cursor() -> bool {
         !portal.is_null()
             && (*portal).status == sys::PortalStatus::PORTAL_DEFINED
             && *(*portal).name != 0
+            && (*portal).visible
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     datum::PortableFormats,
     guard::unless_invalid,
     handle::{FromC, Null},
-    node::RangeTblEntry,
+    node::{RangeTblEntry, RteKind},
     planner::{Rel, Root},
     privilege,
     relation::{self, Attribute},
@@ -214,6 +214,16 @@ impl<'mcx> StatisticsRequest<'mcx> {
             root.base_rel(rel.relid()) == Some(*rel) && root.rt_fetch(rel.relid()) == self.entry
         };
         self.data.rel().filter(is_it).or_else(|| root.base_rels().find(is_it))
+    }
+
+    /// Has the column of a [union of groups](RangeTblEntry::GROUPS) count as unique, and tells whether it is one.
+    /// That is too many by a factor of the members at most. The planner would assume 200 values.
+    pub fn answer_for_groups(self) -> bool {
+        let is_of_groups =
+            self.entry.kind() == RteKind::Subquery && self.entry.tag() == RangeTblEntry::GROUPS;
+        // SAFETY: a plain field, which only estimates depend on.
+        unsafe { (*self.data.as_ptr()).isunique |= is_of_groups }
+        is_of_groups
     }
 
     pub fn column_name(self) -> String {

@@ -23,7 +23,7 @@ use crate::{
         catalog,
         executor::QueryDesc,
         memory::{self, Memory},
-        node::{self, CmdType, Node, OpExpr, Query, RangeTblEntry, RangeTblRef, Var},
+        node::{self, CmdType, Node, OpExpr, Param, Query, RangeTblEntry, RangeTblRef, Var},
         plan_cache::{self, Token},
         planner::{self, ForeignScan, PlannedStmt, Planner},
         relation,
@@ -76,7 +76,7 @@ pub fn before_start(query: QueryDesc, flags: i32) {
     let plan = match memory::temporarily(|| table.route(query)) {
         Route::Nowhere => return,
         Route::To(partition) if !plan_cache::moves_backward(flags) => {
-            placeholder.kept::<Plans>().get(&table, partition, query, cursor_options)
+            Plans::get(&table, partition, query, cursor_options)
         }
         _ => None,
     };
@@ -172,6 +172,7 @@ impl<'mcx> Table<'mcx> {
                 || self.query.targets().iter().any(|entry| bounded.contains(&entry.resno()))
         };
         (substitute::have_same_layout(parent, partition)
+            && self.query.is_permitted()
             // A partition may compute a virtual column otherwise than its parent, whose formula counts.
             && !relation.attributes().iter().any(|column| column.is_virtual)
             && (self.query.target().is_none() || substitute::can_be_target(self.query, parent, partition))
@@ -188,8 +189,7 @@ fn equated_column(condition: Node) -> Option<i16> {
     let (column, value) =
         if left.without_relabel().is::<Var>() { (left, right) } else { (right, left) };
     let column = column.without_relabel().cast::<Var>()?;
-    let is_settled = !value.computes() && !value.without_relabel().is::<Var>()
-        || value.vars().is_empty() && !value.is_mutable();
+    let is_settled = value.is::<Param>() || value.vars().is_empty() && !value.is_mutable();
     (is_settled && catalog::is_hashable(call.opno(), left.type_id())).then(|| column.varattno())
 }
 
@@ -211,10 +211,10 @@ fn have_remote_plan_anew(statement: PlannedStmt) {
     }
 }
 
-/// A placeholder's plans, by partition and by the role that they were made for. A portal may be using any,
-/// so they are dropped only along with the placeholder.
+/// Those that take the place of a placeholder: by its number, the partition and the role that they were made
+/// for. A portal may be using any, so they are dropped only along with the placeholder.
 #[derive(Default)]
-struct Plans<'mcx>(RefCell<BTreeMap<(u32, u32), Variant<'mcx>>>);
+struct Plans<'mcx>(RefCell<BTreeMap<(usize, u32, u32), Variant<'mcx>>>);
 
 /// It has no plan if the partition cannot stand in for its parent.
 type Variant<'mcx> = (Validity, Option<PlannedStmt<'mcx>>);
@@ -223,24 +223,24 @@ private_state!(Plans<'_>);
 
 impl<'mcx> Plans<'mcx> {
     fn get(
-        &self,
         table: &Table<'mcx>,
         partition: Oid,
         query: QueryDesc<'mcx>,
         cursor_options: i32,
     ) -> Option<PlannedStmt<'mcx>> {
-        let key = (partition.into(), catalog::current_user().into());
-        let known = self.0.borrow().get(&key).cloned();
+        let (plans, number) = query.statement().kept::<Self>();
+        let key = (number, partition.into(), catalog::current_user().into());
+        let known = plans.0.borrow().get(&key).cloned();
         let (validity, plan) = match known {
             Some(known) => known,
-            None if self.0.borrow().len() >= MAX_PLANS => return None,
+            None if plans.0.borrow().len() >= MAX_PLANS => return None,
             None => {
                 let validity = Validity::of(Some(partition));
                 let plan = query.plan_variant(cursor_options, || table.routed_to(partition));
                 if let Some(plan) = plan.filter(|_| !table.gives_unique_key(partition)) {
                     have_remote_plan_anew(plan);
                 }
-                self.0.borrow_mut().insert(key, (validity.clone(), plan));
+                plans.0.borrow_mut().insert(key, (validity.clone(), plan));
                 (validity, plan)
             }
         };

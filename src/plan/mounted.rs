@@ -25,6 +25,7 @@ pub fn substitute(statement: Query) -> bool {
             }
             // To write or lock, the planner adds whole rows of its own, of the partition's type.
             if have_same_layout(entry.relid(), partition)
+                && level.is_permitted()
                 && (only_reads || !names_whole_row(level, index))
                 && (!is_target || can_be_target(level, entry.relid(), partition))
             {

@@ -70,6 +70,9 @@ fn table_of(rel: Rel) -> Option<Rc<Table>> {
 
 /// Answers the planner's request for a column's statistics, if it is for one of our tables.
 pub fn provide(root: Root, request: StatisticsRequest) -> bool {
+    if request.answer_for_groups() {
+        return true;
+    }
     let Some(rel) = request.rel(root) else { return false };
     let leaves = rel.leaves();
     let largest = leaves

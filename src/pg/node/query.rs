@@ -253,7 +253,9 @@ impl<'mcx> RangeTblEntry<'mcx> {
     /// Of a partitioned table, to have only one kind of its partitions read.
     pub const ONLY_LOCAL: u32 = 5;
     pub const ONLY_FOREIGN: u32 = 6;
-    pub const FIRST_FREE_TAG: u32 = 7;
+    /// Of a UNION ALL whose members have grouped their rows.
+    pub const GROUPS: u32 = 7;
+    pub const FIRST_FREE_TAG: u32 = 8;
 
     pub fn kind(self) -> RteKind {
         match field!(self.rtekind) {

@@ -15,10 +15,9 @@ type Permissions<'mcx> = List<Ref<'mcx, sys::RTEPermissionInfo>>;
 const OF_SUBSTITUTE: sys::AclMode = sys::ACL_CONNECT as _;
 
 impl Query<'_> {
-    /// The partition must have its parent's columns, in the same places.
+    /// The partition must have its parent's columns, in the same places. Unless this level
+    /// [is permitted](Self::is_permitted), the planner's own error may call the parent a view.
     pub fn substitute_partition(self, index: u32, partition: Oid) {
-        // The planner may check a view's privileges itself, and would call the parent one.
-        self.require_permitted();
         let entry = self.rt_fetch(index);
         // SAFETY: the parent stays as an entry that nothing names, as a view does once it is expanded.
         unsafe {

@@ -22,25 +22,46 @@ pub fn is_worth_trying(statement: Query, survey: &Survey, first: PlannedStmt) ->
 }
 
 /// Divides the outermost levels that can be, in place. Tells whether there were any.
-pub fn divide(query: Query, survey: &Survey) -> bool {
+pub fn divide(statement: Query, survey: &Survey) -> bool {
+    divide_level(statement, true, survey)
+}
+
+fn divide_level(query: Query, is_top: bool, survey: &Survey) -> bool {
     pg::check_stack_depth();
     let Some((table, _)) = largest_mixed(query, survey) else { return false };
-    let whole = || in_two(simplify::level(query, survey).copy(), table, survey);
+    let whole = || in_two(simplify::level(query, survey).copy(), table, is_top, survey);
     match levels::stands_alone(query).then(whole).flatten() {
         Some(divided) => {
             query.overwrite(divided);
             true
         }
-        None => query.subqueries().into_iter().filter(|inner| divide(*inner, survey)).count() > 0,
+        None => {
+            query
+                .subqueries()
+                .into_iter()
+                .filter(|inner| divide_level(*inner, false, survey))
+                .count()
+                > 0
+        }
     }
 }
 
-fn in_two<'mcx>(query: Query<'mcx>, table: RangeTblEntry, survey: &Survey) -> Option<Query<'mcx>> {
+fn in_two<'mcx>(
+    query: Query<'mcx>,
+    table: RangeTblEntry,
+    is_top: bool,
+    survey: &Survey,
+) -> Option<Query<'mcx>> {
     let is_mixed = |partition| Shards::of(partition).is_mixed();
     let by_partitions = !Shards::parents_under(table.relid()).into_iter().any(is_mixed);
     let (outer, index) = scatter::combination(query, table.tag(), by_partitions, survey)?;
+    let union = outer.rt_fetch(index);
+    // A union's columns have no statistics. That would mislead a query that goes on to join its many rows.
+    if !is_top && union.tag() != RangeTblEntry::GROUPS && union.subquery().limit().is_none() {
+        return None;
+    }
     let piece = |tag| {
-        let piece = outer.rt_fetch(index).subquery().copy();
+        let piece = union.subquery().copy();
         scatter::divided_table(piece, table.tag())?.set_tag(tag);
         // Merged with the other piece, it would be one table with a foreign member again.
         if tag == RangeTblEntry::ONLY_LOCAL && !piece.takes_no_conditions() {
@@ -49,7 +70,7 @@ fn in_two<'mcx>(query: Query<'mcx>, table: RangeTblEntry, survey: &Survey) -> Op
         Some(piece)
     };
     let pieces = [piece(RangeTblEntry::ONLY_LOCAL)?, piece(RangeTblEntry::ONLY_FOREIGN)?];
-    outer.rt_fetch(index).set_subquery(Query::union_all(&pieces));
+    union.set_subquery(Query::union_all(&pieces));
     Some(outer)
 }
 

@@ -58,8 +58,6 @@ use crate::{
 
 /// Pieces of pieces multiply, and each is planned by itself.
 const MAX_PIECES_IN_ALL: usize = 256;
-/// The planner takes the union of a query's pieces to have few groups, and so prices it too low.
-const PARALLEL_GAIN: f64 = 0.9;
 
 /// What to do with a join of remote rows to others.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,8 +108,8 @@ pub fn best_plan<'mcx>(
         && local_part::divide(statement, survey)
     {
         let planned = plan(statement);
-        let is_cheaper = planned.top().total_cost() < PARALLEL_GAIN * first.top().total_cost()
-            || FORCE_REWRITE.get();
+        let is_cheaper =
+            planned.top().total_cost() < first.top().total_cost() || FORCE_REWRITE.get();
         if planned.is_parallel() && is_cheaper && !traffic::of(planned).is_far_above(best.1) {
             best.0 = planned;
         }

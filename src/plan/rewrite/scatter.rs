@@ -95,10 +95,15 @@ pub fn combination<'mcx>(
     // A function's rows may be made after DISTINCT ON, and must not go through it again.
     (!(query.hasTargetSRFs() && query.hasDistinctOn())).then_some(())?;
     let only_distinct = !query.is_grouped() && query.windows().is_empty();
-    match only_distinct || is_divisible(query) {
-        true => Some((merging(query, false), 1)),
-        false => combining(query),
+    let (outer, index) = match only_distinct || is_divisible(query) {
+        true => (merging(query, false), 1),
+        false => combining(query)?,
+    };
+    let inner = outer.rt_fetch(index).subquery();
+    if inner.is_grouped() || !inner.distinct_clause().is_empty() {
+        outer.rt_fetch(index).set_tag(RangeTblEntry::GROUPS);
     }
+    Some((outer, index))
 }
 
 /// The table with this tag, if it is that table which such a subquery's pieces divide.

@@ -53,7 +53,7 @@ impl Traffic {
 
     /// Whether even to save all of it would not be worth a worse plan for so many local rows.
     pub fn is_dwarfed_by(self, local_rows: f64) -> bool {
-        self.total() * LOCAL_ROWS_PER_FETCHED < local_rows
+        self.repeated_statements <= 1.0 && self.total() * LOCAL_ROWS_PER_FETCHED < local_rows
     }
 
     pub fn is_far_above(self, other: Self) -> bool {

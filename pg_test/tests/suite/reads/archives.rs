@@ -64,6 +64,19 @@ fn a_small_archive_does_not_shape_the_plan_for_the_rest() {
 }
 
 #[test]
+fn its_groups_are_estimated_as_the_whole_tables() {
+    let twin = archive();
+    let rows = |line: &str| {
+        line.split_once("rows=").and_then(|it| it.1.split(' ').next()?.parse::<f64>().ok())
+    };
+    twin.both("CREATE TABLE many AS SELECT generate_series(0, 2999) AS m; ANALYZE many");
+    let plan = twin
+        .local
+        .rows("EXPLAIN SELECT m, count(*) FROM events JOIN many ON m = id % 3000 GROUP BY 1");
+    assert!(rows(&plan[0]) > Some(1000.0) && plan.concat().contains("Workers"), "{plan:#?}");
+}
+
+#[test]
 fn what_cannot_be_divided_is_still_right() {
     let twin = archive();
     twin.local.run("SET postgres_fdw_rs.debug_force_rewrite = on");

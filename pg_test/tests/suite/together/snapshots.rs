@@ -129,6 +129,14 @@ fn a_cursor_has_its_snapshot_from_the_start() {
         ledger.run(&format!("{}; {}", transfer(1, 101), transfer(301, 201)));
         assert_eq!(reader.value("FETCH c"), before);
     });
+    let of_one_shard = "SELECT balance FROM accounts WHERE id = 101";
+    let reader = ledger.connect();
+    for _ in 0..3 {
+        let before = reader.value(of_one_shard);
+        reader.run(&format!("BEGIN; DECLARE c CURSOR FOR {of_one_shard}"));
+        ledger.run(&transfer(1, 101));
+        assert_eq!(reader.value("FETCH c; COMMIT"), before);
+    }
 }
 
 #[test]

@@ -219,3 +219,16 @@ fn given_identities_are_kept_on_request() {
     local.copy_in("COPY users FROM STDIN", b"41\ta\n").unwrap();
     assert_eq!(remote.run("SELECT FROM users WHERE id = 41"), 1);
 }
+
+#[test]
+fn a_privilege_error_calls_it_a_table() {
+    let pair = mounted(TICKETS);
+    let clerk = pair.role("clerk");
+    pair.local.run(&format!("REVOKE ALL ON tickets FROM {clerk}; SET ROLE {clerk}"));
+    each(
+        ["TABLE tickets", "DELETE FROM tickets", "INSERT INTO tickets (note) VALUES ('x')"],
+        |sql| {
+            pair.local.fails_with("42501", sql).mentions("for table tickets");
+        },
+    );
+}
