@@ -289,9 +289,18 @@ impl<'mcx> Rewriter<'_, 'mcx> {
         let group = |query: Query<'mcx>| {
             Some(self.improve(query.rt_fetch(extract::groups(query, &remote)?).subquery()))
         };
+        // With about as many keys as there are groups in all, joining to them first is only more work.
+        let are_few = |keys| {
+            let trial = query.copy();
+            let groups = extract::groups(trial, &remote)
+                .map(|at| self.inputs.size(trial.rt_fetch(at).subquery()));
+            self.inputs.fits(keys)
+                && groups
+                    .is_none_or(|it| self.inputs.size(keys).rows < it.rows * GROUPS_PER_ESTIMATE)
+        };
         let keyed = || {
             let (keyed, sole) = (query.copy(), remote.first().filter(|_| remote.len() == 1)?);
-            subquery_keys::join_to_keys(keyed, *sole, &|keys| self.inputs.fits(keys))?;
+            subquery_keys::join_to_keys(keyed, *sole, &are_few)?;
             group(keyed)?.then_some(keyed)
         };
         keyed().or_else(|| group(query).map(|_| query))
