@@ -98,6 +98,15 @@ fn a_preserved_side_sends_its_keys() {
 }
 
 #[test]
+fn a_preserved_side_with_more_keys_than_groups_is_read_once() {
+    let shop = with_buyers();
+    let sql =
+        "SELECT p.id, count(o.id) FROM people p LEFT JOIN orders o ON buyer = p.id GROUP BY 1";
+    shop.agrees(sql);
+    assert_eq!(shop.local.plan(sql).matches("on public.people").count(), 1);
+}
+
+#[test]
 fn each_shard_sends_only_its_lowest_ranks() {
     let shop = with_buyers();
     let ranked = |outputs: &str, condition: &str| {
